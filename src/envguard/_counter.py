@@ -1,0 +1,56 @@
+"""The episode-length check for a loop that has no environment object."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from ._errors import GuardError
+from ._levels import overridden
+from ._options import positive_count
+from ._rules.episode import Limit, judge_length, step_rate
+from ._violation import Place, describe
+from ._warn import warn
+
+__tracebackhide__ = True
+
+_CODE = "episode.too_long"
+
+
+class StepCounter:
+    """Counts the steps of an act/observe loop, and raises a GuardError on step `max_episode_steps + 1`."""
+
+    __module__ = "envguard"
+
+    def __init__(self, max_episode_steps: int) -> None:
+        self._limit = Limit(positive_count("max_episode_steps", max_episode_steps), "max_episode_steps")
+        self._level = overridden({_CODE: "error"})[_CODE]
+        self._episode, self._steps, self._began = 1, 0, 0.0
+
+    def step(self, done: bool = False) -> None:
+        """Count one step. With `done`, it is the last of its episode."""
+        if self._steps == 0:
+            self._began = time.perf_counter()
+        elif self._steps >= self._limit.steps:
+            self._complain()
+        self._steps += 1
+        if done:
+            self.reset()
+
+    def reset(self) -> None:
+        """Start a new episode."""
+        self._episode, self._steps = self._episode + bool(self._steps), 0
+
+    def _complain(self) -> None:
+        if self._level is None:
+            return
+        (finding,) = judge_length([self._limit], self._steps, step_rate(self._steps, self._began))
+        fix = "end the episode by the limit with step(done=True), or raise the limit here and in the trainer"
+        place = Place("step", self._episode, self._steps + 1)
+        violation = describe(replace(finding, fix=fix, fault="the loop, or its limit"), self._level, place)
+        # A counter takes no `ignore`, so that last line does not apply.
+        violation = replace(violation, message=violation.message.rpartition("\n")[0])
+        if self._level == "error":
+            raise GuardError(violation)
+        self._level = None
+        warn(violation)

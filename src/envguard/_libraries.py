@@ -1,0 +1,16 @@
+"""Recognising the objects of optional libraries without importing them."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """If the module has not been imported, no object of its classes can exist."""
+    cls = getattr(sys.modules.get(module), name, None)
+    return isinstance(cls, type) and isinstance(value, cls)
+
+
+def package_of(value: Any) -> str:
+    return str(type(value).__module__).partition(".")[0]

@@ -1,0 +1,1 @@
+"""Recording the current episode, its file, playing it again and shrinking it."""

@@ -1,0 +1,43 @@
+"""A failing episode, as an error carries it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._violation import Violation
+from . import file
+
+
+@dataclass(frozen=True)
+class Episode:
+    interface: str  # "gym", "gym21", "parallel" or "aec"
+    number: int
+    reset: Any  # reset's keyword arguments, frozen
+    generators: tuple[Any, ...]
+    actions: tuple[Any, ...]  # frozen
+    fingerprint: int | None
+    observed: bool
+    last_call: tuple[str, Any] | None  # the failing call and its argument, unless that was reset or step
+    options: dict[str, Any]  # the guard's, as plain data
+    rules: tuple[Any, ...] = field(default=(), compare=False)  # they stay in the process that has them
+
+    def save(self, path: str | os.PathLike[str], violation: Violation) -> None:
+        file.write(path, file.encode(vars(self), violation))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As text, since anything in an error that cannot be pickled hangs AsyncVectorEnv.
+        try:
+            return _from_text, (file.encode(vars(self), Violation("", "error", "")),)
+        except ValueError as error:
+            return str, (str(error),)
+
+
+def _from_text(text: str) -> Episode:
+    return Episode(**file.decode(text)[0])
+
+
+def load(path: str | os.PathLike[str]) -> tuple[Episode, Violation]:
+    fields, violation = file.read(path)
+    return Episode(**fields), violation

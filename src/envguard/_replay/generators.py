@@ -1,0 +1,75 @@
+"""The random generators of a stack, which decide an episode that was reset without a seed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._stack.layers import own
+
+State = tuple[int, str, Any]  # the layer counted from the inside, the attribute, and the bit generator's state
+
+_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+def _generators(layers: list[Any]) -> list[tuple[int, str, Any]]:
+    # From `vars`, because reading `np_random` would create a generator.
+    kinds = (np.random.Generator, np.random.RandomState)
+    return [
+        (depth, name, value)
+        for depth, layer in enumerate(reversed(layers))
+        for name, value in own(layer, "__dict__", {}).items()
+        if type(value) in kinds
+    ]
+
+
+def capture(layers: list[Any]) -> list[State]:
+    return [(depth, name, _state(generator)) for depth, name, generator in _generators(layers)]
+
+
+def capture_new(layers: list[Any], known: list[State]) -> list[State]:
+    """The first state of a `np_random` that Gymnasium made from entropy during the episode."""
+    states = []
+    for depth, name, generator in _generators(layers):
+        if name == "_np_random" and not any(state[:2] == (depth, name) for state in known):
+            bits = getattr(generator, "bit_generator", None)
+            if (seeds := getattr(bits, "_seed_seq", None)) is not None:
+                states.append((depth, name, type(bits)(seeds).state))  # type: ignore[misc]
+    return states
+
+
+def _state(generator: Any) -> Any:
+    return (
+        generator.get_state(legacy=False) if type(generator) is np.random.RandomState else generator.bit_generator.state
+    )
+
+
+def restore(layers: list[Any], states: list[State]) -> None:
+    for depth, name, state in states:
+        if depth >= len(layers):
+            continue
+        held = vars(layers[-1 - depth])
+        generator = held.get(name)
+        # In place where it can be, as other objects may hold the same generator.
+        if type(generator) is np.random.RandomState and "has_gauss" in state:
+            generator.set_state(state)
+        elif type(generator) is np.random.Generator and _state(generator)["bit_generator"] == state["bit_generator"]:
+            generator.bit_generator.state = state
+        elif generator is None and (name in held or name == "_np_random"):
+            held[name] = new_generator(state)
+
+
+def new_generator(state: Any) -> Any:
+    """Raises ValueError, TypeError, LookupError or OverflowError for what is no generator's state."""
+    bits = getattr(np.random, _BIT_GENERATORS[_BIT_GENERATORS.index(state["bit_generator"])])(0)
+    inner = state["state"]
+    # NumPy takes these positions on trust, and would read memory outside its buffers.
+    if not (0 <= inner.get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
+        raise ValueError("a position is out of range")
+    if "has_gauss" in state:
+        legacy = np.random.RandomState(bits)
+        legacy.set_state(state)
+        return legacy
+    bits.state = state
+    return np.random.Generator(bits)

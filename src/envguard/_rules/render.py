@@ -1,0 +1,57 @@
+"""What `render` returns."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._spaces.tensors import dtype_name, library_of
+from .._text import show_typed
+from .._violation import RETURNED, Finding
+
+_WANTED = {
+    "human": "None",
+    "rgb_array": "a uint8 array of shape (height, width, 3)",
+    "depth_array": "an array of shape (height, width)",
+    "ansi": "a str",
+}
+
+
+def judge_render(mode: Any, result: Any) -> Iterator[Finding]:
+    if not isinstance(mode, str) or (one := mode.removesuffix("_list")) not in _WANTED:
+        return
+    if one == mode:
+        wrong, wanted = [result][_fits(mode, result) :], _WANTED[mode]
+    else:
+        wrong = [frame for frame in result if not _fits(one, frame)] if isinstance(result, list) else [result]
+        wanted = f"a list in which each frame is {_WANTED[one]}"
+    if wrong:
+        actual = _describe(wrong[0])
+        cause = "a layer may call render() and not return the frame" if result is None else None
+        text = f"{RETURNED} {actual}, but render_mode={mode!r} needs {wanted}"
+        yield Finding("render.type", text, expected=wanted, actual=actual, cause=cause, fix=f"return {wanted}")
+
+
+def _is_array(frame: Any) -> bool:
+    return isinstance(frame, np.ndarray) or library_of(frame) is not None
+
+
+def _fits(mode: str, frame: Any) -> bool:
+    if mode == "human":
+        return frame is None
+    if mode == "ansi":
+        return isinstance(frame, str | io.StringIO)
+    if not _is_array(frame):
+        return False
+    if mode == "depth_array":
+        return len(frame.shape) == 2 or tuple(frame.shape[2:]) == (1,)
+    return dtype_name(frame) == "uint8" and tuple(frame.shape[2:]) == (3,)
+
+
+def _describe(frame: Any) -> str:
+    if _is_array(frame):
+        return f"an array of shape {tuple(frame.shape)} and dtype {dtype_name(frame)}"
+    return show_typed(frame)

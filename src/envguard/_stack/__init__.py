@@ -1,0 +1,1 @@
+"""Looking into a stack of wrappers without calling or changing it."""

@@ -1,0 +1,79 @@
+"""The layers of a stack, and their own attributes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._text import clip, type_name
+
+# Where the wrappers of Gymnasium, PettingZoo, RLlib and SB3 keep the layer below.
+INNER_NAMES = ("env", "aec_env", "par_env", "venv")
+
+_MISSING = object()
+
+
+def own(layer: Any, name: str, default: Any = None) -> Any:
+    """An attribute of this very layer. Forwarded reads are slow, and warn in old versions."""
+    try:
+        return object.__getattribute__(layer, name)
+    except Exception:
+        return default
+
+
+def inner_name(layer: Any) -> str | None:
+    """The attribute that holds the environment below, if there is one."""
+    held = own(layer, "__dict__", {})
+    for name in INNER_NAMES:
+        if callable(getattr(type(held.get(name)), "step", None)) and hasattr(type(held[name]), "reset"):
+            return name
+    return None
+
+
+def layers_of(env: Any) -> list[Any]:
+    """From the outermost wrapper down to the environment, guards included."""
+    layers = [env]
+    while (name := inner_name(layers[-1])) and len(layers) < 200:
+        layers.append(vars(layers[-1])[name])
+    return layers
+
+
+def wrapped_layers(env: Any) -> list[Any]:
+    """The layers down to `env.unwrapped`. What that holds in turn is its own business."""
+    layers = layers_of(env)
+    core = getattr(env, "unwrapped", env)
+    end = next((index for index, layer in enumerate(layers) if layer is core), len(layers) - 1)
+    return [layer for layer in layers[: end + 1] if not is_guard(layer)]
+
+
+def is_guard(layer: Any) -> bool:
+    return "_monitor" in own(layer, "__dict__", ()) and hasattr(type(layer), "_guard_names")
+
+
+def first_own(layers: list[Any], name: str) -> Any:
+    found = (own(layer, name, _MISSING) for layer in layers)
+    return next((value for value in found if value is not _MISSING), None)
+
+
+def is_a(layer: Any, *class_names: str) -> bool:
+    return any(cls.__name__ in class_names for cls in type(layer).__mro__)
+
+
+def has_layer(layers: list[Any], *class_names: str) -> bool:
+    return any(is_a(layer, *class_names) for layer in layers)
+
+
+def shows_reset(layers: list[Any]) -> bool:
+    """Whether an order-enforcing wrapper in the stack has seen a reset."""
+    sub_envs = own(layers[-1], "envs")  # of a vector environment in this process
+    inside = layers_of(sub_envs[0]) if type(sub_envs) is list and sub_envs and hasattr(layers[-1], "num_envs") else []
+    return any(own(layer, name) is True for layer in layers + inside for name in ("_has_reset", "has_reset"))
+
+
+def name_of(layers: list[Any]) -> str:
+    """The registered id, else the class of the environment."""
+    spec_id = getattr(own(layers[-1], "spec"), "id", None)
+    if isinstance(spec_id, str) and not spec_id.startswith("rllib-"):
+        return clip(spec_id, 80)
+    metadata = own(layers[-1], "metadata")
+    stock_name = type_name(layers[-1]) in ("raw_env", "parallel_env") and isinstance(metadata, dict)
+    return clip(str(metadata.get("name", "env")) if stock_name else type_name(layers[-1]), 80)

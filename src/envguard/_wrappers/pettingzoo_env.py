@@ -1,0 +1,34 @@
+"""The guards for PettingZoo's two interfaces."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
+
+from .guard import Guard, public_guard
+
+__tracebackhide__ = True
+
+
+@public_guard()
+class ParallelGuard(Guard, BaseParallelWrapper):  # type: ignore[type-arg]
+    """What `envguard.wrap` returns for a `pettingzoo.ParallelEnv`."""
+
+    _kind = "parallel"
+
+    def step(self, actions: Any) -> Any:
+        return super().step(actions)
+
+
+@public_guard()
+class AECGuard(Guard, BaseWrapper):  # type: ignore[type-arg]
+    """What `envguard.wrap` returns for a `pettingzoo.AECEnv`."""
+
+    _kind = "aec"
+
+    def observe(self, agent: Any) -> Any:
+        return self._monitor.observe(agent)  # type: ignore[attr-defined]
+
+    def last(self, observe: bool = True) -> Any:
+        return self._monitor.last(observe)  # type: ignore[attr-defined]

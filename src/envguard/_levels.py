@@ -52,14 +52,14 @@ class Levels:
             options["select"] = list(self.select)
         return options | {name: list(vars(self)[name]) for name in ("ignore", "warn", "error") if vars(self)[name]}
 
-    def of(self, code: str) -> Level | None:
+    def of(self, code: str, default: Level | None = None) -> Level | None:
         """The code's level, or None where it is off. The most specific entry wins."""
         if not self._is_on(code):
             return None
         for name in _names(code):
             if name in self.warn or name in self.error:
                 return "warning" if name in self.warn else "error"
-        return "error" if self.strict else CODES[code].level
+        return "error" if self.strict else default or CODES[code].level
 
     def _is_on(self, code: str) -> bool:
         for name in _names(code):

@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+from ._codes import Level
 from ._errors import GuardError, SavableEpisode, error_with
 from ._levels import Levels
 from ._text import count
@@ -60,9 +61,15 @@ class Inspection:
         self.not_checked: dict[str, str] = {}
         self._found: list[GuardError] = []
 
-    def add(self, finding: Finding, place: Place | None = None, cause: BaseException | None = None) -> None:
+    def add(
+        self,
+        finding: Finding,
+        place: Place | None = None,
+        cause: BaseException | None = None,
+        default: Level | None = None,
+    ) -> None:
         """`cause` is shown above the error if this finding is the one that is raised."""
-        if level := self.levels.of(finding.code):
+        if level := self.levels.of(finding.code, default):
             found = GuardError(describe(finding, level, place or Place()))
             found.__cause__ = cause
             self.adopt(found)

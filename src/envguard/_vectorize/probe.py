@@ -1,0 +1,258 @@
+"""What runs in a worker: import, build, play and close, each phase announced before it begins."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import multiprocessing
+import multiprocessing.spawn
+import os
+import pickle
+import signal
+import sys
+import time
+import types
+import weakref
+from collections.abc import Iterator
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import create_shared_memory
+
+from .._errors import GuardError
+from .._monitors.choice import kind_of
+from .._options import Options
+from .._play.factories import why_unplayable
+from .._play.players import Player, player_for
+from .._play.policies import RandomPolicy
+from .._text import show, show_exception
+from .._violation import Finding
+from . import instances
+from .channel import Channel
+from .failures import Failure, unsendable
+from .infos import InfoLog
+from .job import IMPORTING, Job
+from .pickling import culprits
+
+# Without a number of steps: at least the first, and on to the end of an episode within the other two.
+_FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 200, 5000, 10
+
+
+class Probe:
+    def __init__(self, job: Job, channel: Channel) -> None:
+        self.job, self.channel = job, channel
+        self.stack_file = open(channel.path("stack"), "w")  # noqa: SIM115 (faulthandler needs it to the end)
+        self.said: set[tuple[str, str | None]] = set()
+        self.log = InfoLog()
+
+    def run(self) -> None:
+        self.watch_for_death()
+        try:
+            self.probe()
+        except GuardError as error:
+            self.channel.post("guard", error)
+        except BaseException as error:
+            self.channel.post("raised", Failure.of(error))
+        else:
+            self.enter("exit")
+            return
+        self.channel.post("stopped")
+
+    def probe(self) -> None:
+        factories = self.load()
+        self.enter("build")
+        env = factories[0]()
+        if why := why_unplayable(env):
+            self.say(Finding("factory.result", f"the factory must return an environment, but {why}"))
+            return
+        if self.job.instance:
+            self.enter("copy")
+            env = self.copied(env)
+        self.use(env)
+        self.meet("played")
+        self.enter("close")
+        env.close()
+        if len(factories) > 1 and not self.job.instance:
+            core = weakref.ref(env.unwrapped)
+            del env
+            self.look_for_sharing(core, factories[1])
+
+    def use(self, env: Any) -> None:
+        player = player_for(env, Options(self.job.levels), self.collect)
+        self.compare_spaces(env)
+        self.play(player)
+
+    # Talking to the supervisor.
+
+    def enter(self, phase: str, episode: int | None = None, step: int | None = None) -> None:
+        self.channel.post("phase", phase, episode, step)
+        faulthandler.dump_traceback_later(self.job.timeout, file=self.stack_file)
+
+    def meet(self, name: str, message: Any = None) -> Any:
+        """Wait until all workers are here, so that the copies are alive at the same time."""
+        faulthandler.cancel_dump_traceback_later()
+        self.channel.post("waiting", name, message)
+        return self.channel.wait_for(name)
+
+    def say(self, finding: Finding) -> None:
+        if (finding.code, finding.path) not in self.said:
+            self.said.add((finding.code, finding.path))
+            self.channel.post("finding", finding)
+
+    def collect(self, found: GuardError) -> None:
+        if found.violation.level == "warning":  # an error is raised as well
+            self.channel.post("guard", found)
+
+    def watch_for_death(self) -> None:
+        faulthandler.enable(self.stack_file)
+        if hasattr(faulthandler, "register"):
+            faulthandler.register(signal.SIGTERM, self.stack_file, chain=True)
+        real_exit, pid = os._exit, os.getpid()
+
+        def exit_with_stack(status: int) -> Any:
+            if os.getpid() == pid:
+                print(f"exit code {status}", file=self.stack_file, flush=True)
+                faulthandler.dump_traceback(self.stack_file)
+            real_exit(status)
+
+        os._exit = exit_with_stack  # type: ignore[assignment]
+
+    # The phases.
+
+    def load(self) -> Any:
+        job = self.job
+        self.enter("import")
+        process: Any = multiprocessing.current_process()
+        process._config["daemon"] = job.backend != "ray"
+        if job.backend == "fork":
+            return job.factories
+        os.environ[IMPORTING], process._inheriting = "1", True
+        try:
+            multiprocessing.spawn.prepare(job.preparation)
+            for env_id, spec in job.registry.items():
+                with contextlib.suppress(Exception):
+                    gymnasium.registry.setdefault(env_id, pickle.loads(spec))
+            return pickle.loads(job.factories)
+        finally:
+            del os.environ[IMPORTING], process._inheriting
+
+    def copied(self, env: Any) -> Any:
+        if found := culprits(env, "env", cloudpickle.dumps, by_value=True):
+            for culprit in found:
+                self.say(unsendable("instance.unpicklable", culprit, "cannot be pickled"))
+            return env
+        data = cloudpickle.dumps(env)
+        copy = pickle.loads(data)
+        if instances.uses_ezpickle(env):
+            second_copy = pickle.loads(data)
+            for each in (env, copy, second_copy):
+                player_for(each, Options(self.job.levels.within(())), self.collect).reset(seed=0)
+            for finding in instances.lost_changes(env, copy, second_copy):
+                self.say(finding)
+            second_copy.close()
+        self.original = env  # a real parent keeps it too
+        return copy
+
+    def round_trip(self, value: Any) -> Any:
+        return pickle.loads((cloudpickle if self.job.backend == "ray" else ForkingPickler).dumps(value))
+
+    def can_return(self, name: str, value: Any) -> bool:
+        found = culprits(value, name, self.round_trip, by_value=self.job.backend == "ray")
+        for culprit in found:
+            self.say(unsendable("transfer.unpicklable", culprit, "cannot be sent back from a worker"))
+        return not found
+
+    def compare_spaces(self, env: Any) -> None:
+        spaces = {name: space for name, space in _spaces_of(env) if self.can_return(name, space)}
+        if (
+            kind_of(env) == "gym"
+            and self.job.backend != "ray"
+            and (space := spaces.get("observation_space")) is not None
+        ):
+            try:
+                create_shared_memory(space, ctx=types.SimpleNamespace(Array=lambda *args: None))
+            except Exception as error:
+                text = f"AsyncVectorEnv cannot keep observations of {show(space)} in shared memory, its default"
+                self.say(Finding("transfer.shared_memory", text, "observation_space", cause=show_exception(error)))
+        first_workers = self.meet("built", cloudpickle.dumps(spaces))
+        self.enter("compare")
+        theirs = pickle.loads(first_workers)
+        for name in [*spaces, *theirs]:
+            mine, other = spaces.get(name), theirs.get(name)
+            if mine != other:
+                no_eq = type(mine).__eq__ is object.__eq__ and mine is not None
+                cause = f"{type(mine).__name__} defines no __eq__, so no two of them are equal" if no_eq else None
+                text = f"{name} is {show(other)} in the first worker, but {show(mine)} in another"
+                self.say(Finding("copies.spaces", text, name, show(other), show(mine), cause))
+                return
+
+    def play(self, player: Player) -> None:
+        policy, began = RandomPolicy(self.job.index), time.monotonic()
+        batched = kind_of(player.env) == "gym" and self.job.backend != "ray"
+        episode = step = total = 0
+        unsendable_parts: set[str] = set()
+        while episode == 0 or self.goes_on(total, time.monotonic() - began):
+            if episode == 0 or player.over:
+                episode, step = episode + 1, 0
+                self.enter("reset", episode, 0)
+                player.reset(seed=self.job.index if episode == 1 else None)
+            else:
+                step, total = step + 1, total + 1
+                self.enter("step", episode, step)
+                action = player.choose(policy)
+                if self.job.backend == "ray" and isinstance(action, np.ndarray):
+                    action.flags.writeable = False  # as Ray delivers it
+                player.step(action)
+            for name, value in {**player.shown, "info": player.info}.items():
+                if name not in unsendable_parts and not self.can_return(name, value):
+                    unsendable_parts.add(name)
+            if batched:
+                self.log.note(player.info, step)
+            if player.over:
+                self.log.lengths.add(step)
+                self.log.truncated |= bool(player.shown.get("truncated") is True)
+        self.channel.post("played", total, self.log)
+
+    def goes_on(self, steps: int, seconds: float) -> bool:
+        if self.job.steps is not None:
+            return steps < self.job.steps
+        return seconds < _MOST_SECONDS and steps < (_FEWEST_STEPS if self.log.lengths else _MOST_STEPS)
+
+    def look_for_sharing(self, core: weakref.ref[Any], other_factory: Any) -> None:
+        """A second build is slow and not always possible, so it is tried only if something still holds the first."""
+        if core() is not None:
+            gc.collect()
+        if core() is None:
+            return
+        self.enter("rebuild")
+        with contextlib.suppress(Exception):
+            other = other_factory()
+            if other.unwrapped is core():
+                name = type(core()).__name__
+                self.say(Finding("factory.shared", f"the factory returns the same {name} instance for every copy"))
+            else:
+                other.close()
+
+
+def _spaces_of(env: Any) -> Iterator[tuple[str, Any]]:
+    for name in ("observation_space", "action_space"):
+        if kind_of(env) not in ("aec", "parallel"):
+            yield name, getattr(env, name, None)
+            continue
+        for agent in getattr(env, "possible_agents", ()):
+            with contextlib.suppress(Exception):  # the guard tells of that, if it is still so after reset
+                yield f"{name}({show(agent)})", getattr(env, name)(agent)
+
+
+def redirect_output(channel: Channel) -> None:
+    """At the level of file descriptors, for native code, and in `sys`, which a notebook or pytest has replaced."""
+    with open(channel.path("output"), "ab") as output, open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+    streams = (open(number, "w", 1, "utf-8", "backslashreplace", closefd=False) for number in (1, 2))  # noqa: SIM115
+    sys.stdout, sys.stderr = streams

@@ -1,0 +1,216 @@
+"""Following the workers through their phases, and telling how each one failed."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._codes import Level
+from .._errors import GuardError, error_with
+from .._exits import how_it_ended, likely_cause
+from .._report import Inspection
+from .._text import count
+from .._violation import Finding, Place, with_line
+from .failures import Failure, WorkerTraceback
+from .infos import InfoLog
+from .job import Job
+
+_START_SECONDS = 300
+# The worker writes its stack when the timeout is up, and this gives it time to.
+_GRACE_SECONDS = 0.3
+
+# The phases in their order, and how a message tells of each.
+_PHASES = {
+    "start": "while starting Python",
+    "import": "while importing the factory",
+    "build": "while building the environment",
+    "copy": "while unpickling the environment",
+    "compare": "while comparing spaces",
+    "reset": "in reset()",
+    "step": "in step()",
+    "close": "in close()",
+    "rebuild": "while building a second environment",
+    "exit": "while ending after close()",
+}
+_ORDER = list(_PHASES)
+
+
+class Worker:
+    """A launcher supplies the five methods, and the supervisor keeps the state."""
+
+    node: str | None = None
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.phase: tuple[str, int | None, int | None] = "start", None, None
+        self.since = time.monotonic()
+        self.waiting: tuple[str, Any] | None = None
+        self.done = False
+        self.failure: Failure | int | str | None = None  # an exception, an exit code, or words for the ending
+        self.hung = False
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def poll(self) -> tuple[list[tuple[Any, ...]], int | str | None]:
+        """New events, and how it ended, if it has."""
+        raise NotImplementedError
+
+    def send(self, name: str, message: Any) -> None:
+        raise NotImplementedError
+
+    def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        return f"worker {self.job.index}" + (f" on node {self.node}" if self.node else "")
+
+    def got_past(self, phase: str) -> bool:
+        return self.waiting is not None or _ORDER.index(self.phase[0]) > _ORDER.index(phase)
+
+
+class Supervisor:
+    def __init__(self, workers: Sequence[Worker], inspection: Inspection) -> None:
+        self.workers, self.inspection = workers, inspection
+        self.log = InfoLog()
+        self.steps: list[int] = []
+        self.told: set[tuple[Any, ...]] = set()
+
+    def run(self) -> None:
+        with contextlib.ExitStack() as cleanup:
+            for worker in self.workers:
+                cleanup.callback(worker.stop)
+                worker.start()
+            while self.advance():
+                time.sleep(0.004)
+            for worker in self.workers:
+                if worker.hung or worker.failure is not None:
+                    self.tell_failure(worker)
+        self.sum_up()
+
+    def advance(self) -> bool:
+        for worker in self.workers:
+            if not worker.done:
+                self.follow(worker)
+        if not all(worker.done or worker.waiting for worker in self.workers):
+            return True
+        if any(worker.done for worker in self.workers):
+            return False
+        name, message = self.workers[0].waiting or ("", None)
+        for worker in self.workers:
+            worker.send(name, message)
+            worker.waiting, worker.since = None, time.monotonic()
+        return True
+
+    def follow(self, worker: Worker) -> None:
+        events, ending = worker.poll()
+        for kind, *content in events:
+            if kind == "phase":
+                worker.phase, worker.since = tuple(content), time.monotonic()
+            elif kind == "waiting":
+                worker.waiting = tuple(content)
+            elif kind == "finding":
+                self.tell(worker, content[0])
+            elif kind == "guard":
+                self.adopt(worker, content[0])
+            elif kind == "played":
+                self.steps.append(content[0])
+                self.log.merge(content[1])
+            elif kind == "raised":
+                worker.failure = content[0]
+            worker.done |= kind == "stopped"
+        phase = worker.phase[0]
+        limit = max(_START_SECONDS, worker.job.timeout) if phase == "start" else worker.job.timeout + _GRACE_SECONDS
+        late = not worker.waiting and time.monotonic() - worker.since > limit
+        if worker.done or (ending is None and not late):
+            return
+        worker.done, worker.waiting = True, None
+        # No trainer builds twice in a worker, or looks at its exit code after close().
+        if ending is None:
+            worker.hung = phase != "rebuild"
+        elif phase not in ("rebuild", "exit"):
+            worker.failure = ending
+
+    def place(self, worker: Worker, named: bool = False) -> Place:
+        phase, episode, step = worker.phase
+        context = (f"phase {phase}",) if not step else ()
+        return Place(phase, episode, step, (*context, *([worker.name] if named else []), worker.job.backend))
+
+    def is_new(self, worker: Worker, *identity: Any) -> bool:
+        """What all copies do is told once, but once for each node."""
+        new = (worker.node, *identity) not in self.told
+        self.told.add((worker.node, *identity))
+        return new
+
+    def tell(self, worker: Worker, finding: Finding) -> None:
+        if self.is_new(worker, finding.code, finding.path):
+            self.inspection.add(replace(finding, env_index=worker.job.index), self.place(worker, named=True))
+
+    def adopt(self, worker: Worker, found: GuardError) -> None:
+        violation = found.violation
+        if self.is_new(worker, violation.code, (violation.path or "").rpartition("[")[0]):
+            message = with_line(violation.message, "in", f"{worker.name}, {worker.job.backend}")
+            self.inspection.adopt(
+                error_with(replace(violation, message=message, env_index=worker.job.index), found._episode)
+            )
+
+    def tell_failure(self, worker: Worker) -> None:
+        phase, failure = worker.phase[0], worker.failure
+        doing = _PHASES[phase]
+        others_got_past = any(other.got_past(phase) for other in self.workers if other is not worker)
+        if isinstance(failure, Failure):
+            finding, trace = (
+                failure.explain(f"{worker.name} raised {failure.summary} {doing}", others_got_past),
+                failure.traceback,
+            )
+        else:
+            trace, details = worker.remains()
+            if failure is None:
+                finding = _hang(f"{worker.name} hung {doing}", phase, worker.job.timeout, others_got_past)
+            else:
+                ended = how_it_ended(failure) if isinstance(failure, int) else failure
+                cause = likely_cause(failure) if isinstance(failure, int) else None
+                fix = "mend what the stack and the output point to" if details else None
+                finding = Finding("worker.died", f"{worker.name} {ended} {doing}", actual=ended, cause=cause, fix=fix)
+            finding = replace(finding, details=details)
+        if self.is_new(worker, finding.code, phase, finding.actual):
+            cause_above = WorkerTraceback(f"in {worker.name}:\n{trace.rstrip()}") if trace else None
+            default = unguarded_level() if finding.code == "script.unguarded" else None
+            self.inspection.add(replace(finding, env_index=worker.job.index), self.place(worker), cause_above, default)
+
+    def sum_up(self) -> None:
+        inspection, workers = self.inspection, self.workers
+        for finding in self.log.judge():
+            inspection.add(finding)
+        nodes = {worker.node for worker in workers if worker.node}
+        where = f"{count(len(workers), workers[0].job.backend + ' worker')}" + (
+            f" on {count(len(nodes), 'node')}" if nodes else ""
+        )
+        if len(self.steps) < len(workers):
+            inspection.not_checked["the rest of the run"] = "a worker failed before it had played"
+            return
+        inspection.checked.append(f"{where}: {count(sum(self.steps), 'step')} under the guard, all results sent back")
+        if not self.log.lengths:
+            why = f"none ended within {count(max(self.steps), 'step')}; pass a larger steps="
+            inspection.not_checked["the last step of an episode"] = why
+
+
+def unguarded_level() -> Level:
+    return "warning" if multiprocessing.get_all_start_methods()[0] == "fork" else "error"
+
+
+def _hang(fact: str, phase: str, timeout: float, others_got_past: bool) -> Finding:
+    cause = None
+    if phase == "exit":
+        cause = "a thread that is no daemon is still running, so the process cannot end"
+    elif others_got_past and phase in ("build", "reset"):
+        cause = "another copy got this far, so this one may be waiting for a lock or a port that the other holds"
+    return Finding("worker.hung", f"{fact}: no answer within the timeout of {timeout:g} seconds", cause=cause)

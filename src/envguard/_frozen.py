@@ -107,6 +107,13 @@ def freeze(value: Any) -> Any:
     return Freezer().freeze(value)
 
 
+def plain_text(value: Any) -> str | None:
+    """Text that is equal for equal plain data, NaN included; None for anything else."""
+    freezer = Freezer()
+    frozen = freezer.freeze(value)
+    return None if freezer.left_out else repr(frozen)
+
+
 def has_changed(value: Any, frozen: Any) -> bool:
     if type(value) is ndarray and frozen[0] is ARRAY:
         return value.tobytes() != frozen[3]  # type: ignore[no-any-return]

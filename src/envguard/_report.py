@@ -78,6 +78,16 @@ class Inspection:
         """Take over what a guard found, at the level of its violation."""
         self._found.append(found)
 
+    def put_first(self, found: list[GuardError]) -> None:
+        self._found[:0] = found
+
+    def merge(self, other: Inspection, same: dict[str, str]) -> None:
+        """Add another check's results, less the codes that this one has, under that name or the `same` one."""
+        codes = {found.code for found in self._found}
+        self._found += [found for found in other._found if same.get(found.code, found.code) not in codes]
+        self.checked += other.checked
+        self.not_checked |= other.not_checked
+
     def report(self) -> Report:
         found = self._errors_first()
         return Report(

@@ -31,6 +31,7 @@ from .._warn import warn_once
 __tracebackhide__ = True
 
 Collector = Callable[[GuardError], object]
+Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 
 _NOTE = "envguard: raised in"
 # A fresh environment that plays the one episode cannot show these.
@@ -57,7 +58,8 @@ class Monitor:
         self.began = time.perf_counter()
         self.clear_until = -1  # up to this many steps, a step needs no look at the order or the length
         self.exposed: tuple[aliasing.Part, ...] = ()  # parts of the last observation that the environment can reach
-        self.call: tuple[str, tuple[Any, ...], dict[str, Any]] | None = None  # None within a step
+        self.call: Call | None = None  # None within a step
+        self.failed_call: Call | None = None  # the last one in which the environment raised
         self.action: Any = None
         self.refusing = False  # the step under judgement has not been made
         self.set_up()
@@ -182,6 +184,11 @@ class Monitor:
             wanted = [limit for limit in self.limits if not self.muted(limit.code)]
             yield from judge_length(wanted, taken, step_rate(taken, self.began))
 
+    def stand_down(self) -> None:
+        """For a guard of the user's inside a stack that `check` watches itself. Their rules still apply."""
+        self.muted.codes |= self.levels.keys() - {"rule.failed"}
+        self.recompile()
+
     def refresh(self) -> None:
         plain = self.order.running and not self.order.closed
         self.clear_until = tightest(self.limits, self.muted) if plain else -1
@@ -224,6 +231,7 @@ class Monitor:
 
     def explain(self, error: Exception) -> None:
         """Raise a GuardError in place of the environment's exception where its cause is known; else add a note."""
+        self.failed_call = self.call
         if isinstance(error, GuardError | Warning):
             return
         finding = None
@@ -248,7 +256,7 @@ class Monitor:
         finally:
             self.refresh()
 
-    def judge_call(self, call: tuple[str, tuple[Any, ...], dict[str, Any]], findings: Iterable[Finding]) -> None:
+    def judge_call(self, call: Call, findings: Iterable[Finding]) -> None:
         self.call = call
         try:
             self.judge(findings)
@@ -335,7 +343,7 @@ class Monitor:
 
     def __getstate__(self) -> dict[str, Any]:
         # The next step takes the slow path, which chooses the fast test again. A closure cannot be pickled.
-        state = vars(self) | {"clear_until": -1, "exposed": (), "action": None}
+        state = vars(self) | {"clear_until": -1, "exposed": (), "action": None, "failed_call": None}
         state.pop("action_ok", None)
         return state
 

@@ -16,6 +16,10 @@ from .._wrappers.dispatch import what_to_pass
 Factory = Callable[[], Any]
 
 
+class NoEnvironment(TypeError):
+    """A factory returned something else."""
+
+
 def from_id(env_id: str, **kwargs: Any) -> Factory:
     if ":" in env_id or any(env_id in (known, known.rpartition("-v")[0]) for known in gymnasium.registry):
         return partial(gymnasium.make, env_id, **kwargs)
@@ -78,5 +82,5 @@ def why_unplayable(env: Any) -> str | None:
 def build(factory: Factory) -> Any:
     env = factory()
     if why := why_unplayable(env):
-        raise TypeError(f"{name_of(factory)} must return an environment, but {why}")
+        raise NoEnvironment(f"{name_of(factory)} must return an environment, but {why}")
     return env

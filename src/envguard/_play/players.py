@@ -11,7 +11,10 @@ from .._rules import outcome
 from .._rules.agents import EVERYONE
 from .._rules.masks import MASK, Mask
 from .._stack.layers import first_own
+from .._text import show_exception
+from .._violation import CALL, Finding
 from .policies import RandomPolicy
+from .stacks import frames_of, stack_lines
 
 __tracebackhide__ = True
 
@@ -24,6 +27,17 @@ class Player:
         self.monitor: Any = monitor_for(env, options, collect)
         self.shown: dict[str, Any] = {}
         self.info: Any = {}
+
+    def report_exception(self, error: Exception) -> None:
+        """Make a finding of the environment's own exception. It is raised, unless its code is off or was told."""
+        raised, frames = show_exception(error), frames_of(error)
+        stack = stack_lines(frames)
+        finding = Finding("env.exception", f"{CALL} raised {raised}", actual=raised, details=stack, key=str(frames[-1]))
+        self.monitor.call = self.monitor.failed_call
+        try:
+            self.monitor.tell(finding, error)
+        finally:
+            self.monitor.call = None
 
     @property
     def over(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ def judge_info_list(infos: Any, size: int) -> Iterator[Finding]:
         return
     for index, info in enumerate(infos):
         if not isinstance(info, dict):
-            yield from (Finding(**vars(found) | {"env_index": index}) for found in judge_info(info))
+            yield from (replace(found, env_index=index) for found in judge_info(info))
 
 
 def judge_next_step(resetting: Any, rewards: Any, ended: Any) -> Iterator[Finding]:

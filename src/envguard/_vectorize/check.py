@@ -60,7 +60,14 @@ def check_vectorizable(
 
 
 def inspect_workers(
-    make_env: Any, num_envs: int, backend: str, timeout: float, steps: int | None, instance: bool, levels: Levels
+    make_env: Any,
+    num_envs: int,
+    backend: str,
+    timeout: float,
+    steps: int | None,
+    instance: bool,
+    levels: Levels,
+    rerun_script: bool = True,
 ) -> Inspection:
     if os.environ.get(IMPORTING):
         raise CalledOnImport("check_vectorizable was called while a worker imported this module")
@@ -94,7 +101,8 @@ def inspect_workers(
 
     job = Job(0, None, backend, levels, min(float(timeout), _LONGEST_TIMEOUT), steps, bool(instance))
     if backend in ("spawn", "forkserver"):
-        job = _with_script(job, inspection)
+        job = replace(job, preparation=processes.preparation(backend))
+        job = _with_script(job, inspection) if rerun_script else job
     if not nodes and multiprocessing.current_process().daemon:
         inspection.add(
             Finding("worker.daemon", "this process is a daemon, so a vector environment cannot start workers")
@@ -154,4 +162,4 @@ def _with_script(job: Job, inspection: Inspection) -> Job:
         for env_id, spec in gymnasium.registry.items():
             with contextlib.suppress(Exception):
                 registry[env_id] = cloudpickle.dumps(spec)
-    return replace(job, preparation=processes.preparation(job.backend) | script.rerun, registry=registry)
+    return replace(job, preparation=job.preparation | script.rerun, registry=registry)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .._frozen import Freezer
+from .._frozen import plain_text
 from .._stack.layers import is_a, layers_of
 from .._text import show, type_name
 from .._violation import Finding
@@ -23,7 +23,7 @@ def lost_changes(original: Any, copy: Any, second_copy: Any) -> Iterator[Finding
     for layers in zip(*map(layers_of, (original, copy, second_copy)), strict=False):
         rebuilt = rebuilt or is_a(layers[0], "EzPickle")
         for name, value in vars(layers[0]).items() if rebuilt else ():
-            mine, first, second = (_plain(vars(layer).get(name, _ABSENT)) for layer in layers)
+            mine, first, second = (plain_text(vars(layer).get(name, _ABSENT)) for layer in layers)
             if name != "spec" and mine is not None and first == second and mine != first:
                 path = f"{type_name(layers[0])}.{name}"
                 there = show(vars(layers[1])[name]) if name in vars(layers[1]) else _ABSENT
@@ -31,9 +31,3 @@ def lost_changes(original: Any, copy: Any, second_copy: Any) -> Iterator[Finding
                 cause = "EzPickle builds the copy anew from the constructor's arguments"
                 yield Finding("instance.changes_lost", text, path, show(value), there, cause)
                 return  # the rest may only follow from it
-
-
-def _plain(value: Any) -> str | None:
-    freezer = Freezer()
-    frozen = freezer.freeze(value)
-    return None if freezer.left_out else repr(frozen)

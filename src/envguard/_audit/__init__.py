@@ -1,0 +1,1 @@
+"""`check`: exploring an environment under the guard, and comparing episodes and instances."""

@@ -1,0 +1,89 @@
+"""Playing episodes under the guard, with actions that reach what random play does not."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from .._play.players import Player
+from .._play.policies import BoundsPolicy, HeldPolicy, RandomPolicy
+from .._rules.episode import UNLIMITED
+from .._text import count
+from .._violation import Finding
+from .session import Session
+
+_HELD_ACTIONS = 6
+# An episode that has not ended is followed this far, unless it declares a nearer limit.
+_ENDLESS_STEPS, _ENDLESS_SECONDS = 10_000, 10
+
+
+def policies(seed: int) -> Iterator[tuple[RandomPolicy, float]]:
+    """Each with its share of the steps."""
+    yield RandomPolicy(seed), 0.3
+    yield BoundsPolicy(seed + 1), 0.1
+    for index in range(_HELD_ACTIONS):
+        yield HeldPolicy(seed + 2 + index, index), 0.6 / _HELD_ACTIONS
+
+
+class Explorer:
+    def __init__(self, session: Session, player: Player) -> None:
+        self.session, self.player = session, player
+        self.steps = self.episodes = self.endings = 0
+        self.renders = getattr(player.env, "render_mode", None) not in (None, "human")
+
+    def explore(self, steps: int) -> None:
+        for policy, share in policies(self.session.seed):
+            goal, stalls = self.steps + max(round(steps * share), 1), 0
+            while self.steps < goal and stalls < 3:
+                before = self.steps
+                self.session.progress(f"playing: {self.steps:,} of {steps:,} steps")
+                self.play(policy, goal - self.steps)
+                stalls = stalls + 1 if self.steps == before else 0
+
+    def play(self, policy: RandomPolicy, most_steps: int, seconds: float = float("inf")) -> int:
+        player, deadline, step = self.player, time.monotonic() + seconds, 0
+        self.episodes += 1
+        with self.session.surviving(player):
+            player.reset(seed=self.session.seed + self.episodes - 1)
+            self.render(step)
+            while step < most_steps and not player.over and time.monotonic() < deadline:
+                step, self.steps = step + 1, self.steps + 1
+                player.step(player.choose(policy))
+                self.render(step)
+            self.endings += player.over
+        return step
+
+    def render(self, step: int) -> None:
+        if self.renders and self.episodes <= 2 and (step < 2 or self.player.over):
+            self.renders = False  # for good, if it fails
+            self.player.monitor.render()
+            self.renders = True
+
+    def follow_to_the_end(self) -> None:
+        """A declared limit that is not kept shows only at that limit, and a missing one only after a long time."""
+        session, monitor = self.session, self.player.monitor
+        limit = min((each.steps for each in monitor.limits), default=UNLIMITED)
+        if session.has_errors or (self.endings and limit == UNLIMITED):
+            return
+        session.progress("playing one episode to its end")
+        turns = max(len(monitor.actions), 1) if monitor.interface == "aec" else 1
+        most = _ENDLESS_STEPS if limit == UNLIMITED else (limit + 2) * turns
+        played = self.play(RandomPolicy(session.seed), most, _ENDLESS_SECONDS)
+        if self.endings or session.has_errors:
+            return
+        if limit == UNLIMITED and played == most:
+            text = f"no episode ended, and the longest went on for {count(played, 'step')} with neither flag set"
+            session.inspection.add(Finding("episode.endless", text))
+        else:
+            session.inspection.not_checked["the end of an episode"] = f"none ended within {count(played, 'step')}"
+
+
+def check_close(session: Session, env: Any) -> None:
+    for code, doing in (("env.exception", "close()"), ("env.close_twice", "a second close()")):
+        try:
+            env.close()
+        except Exception as error:
+            session.add_exception(code, doing, error)
+            return
+    session.inspection.checked.append("closing twice")

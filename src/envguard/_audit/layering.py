@@ -1,0 +1,112 @@
+"""Naming the faulty layer, by watching every layer of a stack at once."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from .._codes import CODES, family_of
+from .._codes.entry import CALLER
+from .._errors import GuardError, error_with
+from .._levels import Levels
+from .._monitors.choice import kind_of, monitor_for, why_unguardable
+from .._options import Options
+from .._replay.episode import Episode
+from .._replay.player import Failure
+from .._stack.layers import inner_name, is_guard, layers_of
+from .._stack.suspect import locate
+from .._violation import with_line
+from .._wrappers.dispatch import guard_class
+from .exploration import Explorer
+from .session import Session, identity_of
+
+# What a wrapper may hide by clipping or converting it, or may itself send wrong.
+_HIDDEN_FAMILIES = ("obs", "reward", "action")
+
+
+def guard_each_layer(env: Any, options: Options, collect: Callable[[Any, Any, GuardError], object]) -> int:
+    """Puts a guard under each wrapper, and answers how many. `collect` gets that wrapper, the layer, and the finding."""
+    layers = [layer for layer in layers_of(env)[: _depth(env) + 1] if not is_guard(layer)]
+    placed = 0
+    for above, below in zip(layers, layers[1:], strict=False):
+        name, kind = inner_name(above), kind_of(below)
+        if name and kind and not why_unguardable(below):
+            with contextlib.suppress(GuardError):  # a layer with no spaces of its own cannot be watched
+                guard = guard_class(kind)(below, select=())
+                monitor = monitor_for(below, options, lambda found, pair=(above, below): collect(*pair, found))  # type: ignore[misc]
+                vars(guard)["_monitor"], vars(above)[name] = monitor, guard
+                placed += 1
+    return placed
+
+
+def _depth(env: Any) -> int:
+    return next((index for index, layer in enumerate(layers_of(env)) if layer is env.unwrapped), 0)
+
+
+def _blame(above: Any, below: Any, code: str) -> str:
+    if is_callers(code):
+        return f"{locate(above)} makes this call to the layer below it"
+    return f"{locate(below)} is the innermost layer that shows it"
+
+
+def is_callers(code: str) -> bool:
+    return CODES[code].fault == CALLER
+
+
+def _with_suspect(error: GuardError, suspect: str, **changes: Any) -> GuardError:
+    message = with_line(error.violation.message, "suspect", suspect)
+    named = error_with(replace(error.violation, suspect=suspect, message=message, **changes), error._episode)
+    named.__cause__ = error.__cause__
+    return named
+
+
+def attributed(session: Session, error: GuardError) -> GuardError:
+    """The error, with the layer at fault for its suspect."""
+    if not isinstance(error._episode, Episode) or error.code in ("env.exception", "result.old_api", "rule.failed"):
+        return error
+    failure, blamed = Failure.of(error), []
+    with session.instance() as env:
+        only_this = Options(Levels(select=(error.code,), warn=(error.code,)), session.options.max_episode_steps)
+        if not guard_each_layer(env, only_this, lambda above, below, found: blamed.append((above, below, found))):
+            return error
+        try:
+            failure.play(env)
+        except GuardError as again:
+            same = [entry for entry in blamed if identity_of(entry[2]) == identity_of(error)]
+            if again.code == error.code:
+                outermost = next(layer for layer in layers_of(env) if not is_guard(layer))
+                above, below, _ = same[0] if same else (outermost, outermost, None)
+                return _with_suspect(error, _blame(above, below, error.code))
+        except Exception:
+            return error
+    return error
+
+
+def hidden_findings(session: Session, steps: int) -> list[GuardError]:
+    """Faults between two layers that the top does not show, or shows only as a crash in a wrapper."""
+    found: dict[tuple[Any, ...], GuardError] = {}
+    crashed = any(error.code == "env.exception" for error in session.found.values())
+
+    def collect(above: Any, below: Any, error: GuardError) -> None:
+        known = identity_of(error) in session.found or identity_of(error) in found
+        level = session.options.levels.of(error.code)
+        if known or level is None:
+            return
+        named = _with_suspect(error, _blame(above, below, error.code))
+        # Where a wrapper above mends it, the stack as a whole is fine.
+        if level == "error" and not (crashed or is_callers(error.code) or session.options.levels.strict):
+            level = "warning"
+        if level == "error" or CODES[error.code].level == "error" or is_callers(error.code):
+            message = with_line(named.violation.message, "seen", f"only inside the stack, below {locate(above)}")
+            violation = replace(named.violation, level=level, message=message)
+            found[identity_of(error)] = error_with(violation, "it was found inside the stack")
+
+    with session.instance() as env:
+        watched = tuple(code for code in CODES if family_of(code) in _HIDDEN_FAMILIES)
+        if guard_each_layer(env, Options(Levels(select=watched, warn=watched)), collect):
+            quiet = Session(session.factory, session.options, session.seed, session.inspection, session.progress)
+            Explorer(quiet, quiet.player(env)).explore(steps)
+            session.inspection.checked.append("each layer of the stack")
+    return list(found.values())

@@ -1,0 +1,225 @@
+"""What one rollout cannot show: whether episodes repeat, across resets and across instances.
+
+Each test changes one thing against a reference episode, and rests on those before it. So the first that fails names
+the cause, and the rest are left out.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._frozen import plain_text
+from .._play.global_random import global_states, seed_globals, stir_globals
+from .._play.players import Player
+from .._play.policies import RandomPolicy
+from .._spaces.model import is_space
+from .._stack.layers import name_of, own
+from .._text import type_name
+from .._violation import Finding, Place
+from .generators import generator_states, unused_generators
+from .session import Session
+from .traces import Difference, difference, trace
+
+_SEEDS = 6
+
+
+def _finding(code: str, fact: str, found: Difference, cause: str | None = None) -> Finding:
+    return Finding(code, f"{fact}: {found}", found.path, found.first, found.second, cause)
+
+
+class Repetition:
+    def __init__(self, session: Session, steps: int) -> None:
+        self.session, self.steps, self.seed = session, steps, session.seed
+        self.name = ""
+        self.touched: list[str] = []
+
+    @contextlib.contextmanager
+    def fresh(self, globals_seed: int = 0) -> Iterator[Player]:
+        # Global state is the same at every build, as after a trainer's own seeding.
+        seed_globals(0)
+        with self.session.instance() as env:
+            seed_globals(globals_seed)
+            yield self.session.player(env)
+
+    def run(self) -> None:
+        inspection = self.session.inspection
+        tests = {
+            "that a seed repeats an episode": self.same_seed,
+            "that global random state plays no part": self.global_state,
+            "that other seeds give other episodes": self.other_seeds,
+            "that no state survives reset": self.same_instance,
+            "that an unseeded second episode repeats": self.second_episode,
+            "that instances leave each other alone": self.two_instances,
+        }
+        why_not = self.take_reference()
+        for what, test in tests.items():
+            self.session.progress(f"checking {what}")
+            if why_not:
+                inspection.not_checked[what] = why_not
+                continue
+            inspection.checked.append(what)
+            if finding := test():
+                inspection.add(finding, Place(context=(f"seed {self.seed}", self.name)))
+                why_not = f"it rests on {finding.code}"
+        if self.touched and not why_not:
+            text = f"reset() or step() changes the global state of {' and '.join(self.touched)}"
+            inspection.add(Finding("seed.global_touched", text), Place(context=(self.name,)))
+
+    def take_reference(self) -> str | None:
+        with self.fresh() as player:
+            self.name = name_of(player.monitor.layers)
+            if getattr(own(player.monitor.layers[-1], "spec"), "nondeterministic", False):
+                return "its spec says that it is nondeterministic"
+            before = global_states()
+            self.first = trace(player, self.seed, self.steps)
+            self.generators = generator_states(player.env)
+            self.second = trace(player, None, self.steps)
+            self.touched = [name for name, state in global_states().items() if before.get(name, state) != state]
+        return None
+
+    def again(self, player: Player, **more: Any) -> Difference | None:
+        return difference(self.first, trace(player, self.seed, self.steps, self.first, **more))
+
+    def same_seed(self) -> Finding | None:
+        # Twice, as a coin falls the same way by chance.
+        for _ in range(2):
+            with self.fresh() as player:
+                if found := self.again(player):
+                    fact = f"two instances differ after reset(seed={self.seed}) and the same actions"
+                    return _finding("seed.ignored", fact, found, self.why_ignored())
+        return None
+
+    def why_ignored(self) -> str:
+        states = []
+        for _ in range(2):
+            with self.fresh() as player:
+                player.reset(seed=self.seed)
+                states.append(generator_states(player.env))
+        if unseeded := [path for path, state in states[0].items() if states[1].get(path, state) != state]:
+            return f"the seed does not reach the generator {', '.join(unseeded[:3])}"
+        return "a generator or simulator is not seeded in reset, or instances share state, or the clock is read"
+
+    def global_state(self) -> Finding | None:
+        for globals_seed in (1, 2, 3) if self.touched else ():
+            with self.fresh(globals_seed) as player:
+                found = self.again(player, between=stir_globals) or difference(
+                    self.second, trace(player, None, self.steps, self.second, stir_globals)
+                )
+            if found:
+                fact = f"with the same seed and actions, episodes depend on the global state of {' and '.join(self.touched)}"
+                return _finding("seed.global_random", fact, found)
+        return None
+
+    def other_seeds(self) -> Finding | None:
+        with self.fresh() as player:
+            built = generator_states(player.env)
+            if difference(self.first, trace(player, self.seed + 1, self.steps, self.first)):
+                return self.stuck_without_seed(player)
+            # The same episode from another seed is fine, unless random numbers were drawn for it.
+            states, unused = generator_states(player.env), unused_generators(player.env)
+        drawn_from = [path for path, state in states.items() if state != built.get(path) and path not in unused]
+        stuck = [path for path in drawn_from if states[path] == self.generators.get(path)]
+        if not stuck:
+            return None
+        text = f"reset(seed={self.seed}) and reset(seed={self.seed + 1}) give the same episode, drawn from {stuck[0]}"
+        cause = (
+            "reset seeds it with a constant or a stored seed, or never seeds it, in place of the seed that it is given"
+        )
+        return Finding("seed.overridden", text, stuck[0], cause=cause)
+
+    def stuck_without_seed(self, player: Player) -> Finding | None:
+        """Seeds give all sorts of beginnings, yet every unseeded reset gives one and the same."""
+        seeded = [trace(player, self.seed + index, 0) for index in range(_SEEDS)]
+        if not all(difference(*pair) for pair in itertools.combinations(seeded, 2)):
+            return None
+        unseeded = [trace(player, None, 0) for _ in range(_SEEDS)]
+        if any(difference(unseeded[0], other) for other in unseeded[1:]):
+            return None
+        text = f"{_SEEDS} resets without a seed all began alike, though each of {_SEEDS} seeds begins another way"
+        return Finding("seed.overridden", text, cause="reset seeds the generator again when seed is None")
+
+    def same_instance(self) -> Finding | None:
+        with self.fresh() as player:
+            for seed in (self.seed + 1, self.seed):
+                self.play_on(player, seed)
+                if found := self.again(player):
+                    fact = (
+                        f"after an earlier episode, reset(seed={self.seed}) and the same actions give another episode"
+                    )
+                    return _finding("state.leak", fact, found, self.why_leak(player))
+        return None
+
+    def play_on(self, player: Player, seed: int) -> None:
+        """To the end if that is near, since a flag that is set there may be what stays."""
+        policy = RandomPolicy(seed)
+        player.reset(seed=seed)
+        for _ in range(2 * self.steps):
+            if not player.over:
+                player.step(player.choose(policy))
+
+    def why_leak(self, used: Player) -> str | None:
+        used.reset(seed=self.seed)
+        kept, generators = _plain_attributes(used), generator_states(used.env)
+        with self.fresh() as player:
+            player.reset(seed=self.seed)
+            names = [name for name, value in _plain_attributes(player).items() if kept.get(name, value) != value]
+            names += [
+                path for path, state in generator_states(player.env).items() if generators.get(path, state) != state
+            ]
+        return f"reset leaves {', '.join(names[:4])} other than in a new instance" if names else None
+
+    def second_episode(self) -> Finding | None:
+        for _ in range(2):
+            with self.fresh() as player:
+                self.again(player)
+                if found := difference(self.second, trace(player, None, self.steps, self.second)):
+                    fact = f"after the same episode from reset(seed={self.seed}), the next one from reset() differs"
+                    return _finding(
+                        "seed.unseeded_reset", fact, found, "reset may build a new generator when seed is None"
+                    )
+        return None
+
+    def two_instances(self) -> Finding | None:
+        with self.fresh() as player, self.fresh() as other:
+            if player.env.unwrapped is other.env.unwrapped:
+                return Finding("factory.shared", f"the factory returns the same {self.name} instance each time")
+            policy = RandomPolicy(self.seed + 1)
+            other.reset(seed=self.seed + 1)
+
+            def disturb() -> None:
+                if other.over:
+                    other.reset()
+                else:
+                    other.step(other.choose(policy))
+
+            if found := self.again(player, between=disturb):
+                shared = _shared_attributes(player, other)
+                cause = f"both hold the same object in {', '.join(shared[:4])}" if shared else None
+                return _finding(
+                    "state.shared", "an episode changes when a second instance is played beside it", found, cause
+                )
+        return None
+
+
+def _attributes(player: Player) -> dict[str, Any]:
+    layers = player.monitor.layers
+    return {f"{type_name(layer)}.{name}": value for layer in layers for name, value in vars(layer).items()}
+
+
+def _plain_attributes(player: Player) -> dict[str, str]:
+    return {name: text for name, value in _attributes(player).items() if (text := plain_text(value)) is not None}
+
+
+def _shared_attributes(player: Player, other: Player) -> list[str]:
+    theirs = _attributes(other)
+    mutable = {
+        name: value
+        for name, value in _attributes(player).items()
+        if isinstance(value, list | dict | set | np.ndarray) or (hasattr(value, "__dict__") and not callable(value))
+    }
+    return [name for name, value in mutable.items() if theirs.get(name) is value and not is_space(value)]

@@ -1,0 +1,93 @@
+"""What the parts of an audit share: building instances, and collecting each finding once."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._errors import GuardError
+from .._options import Options
+from .._play.factories import Factory, NoEnvironment, build
+from .._play.players import Player, player_for
+from .._play.stacks import frames_of, stack_lines
+from .._report import Inspection
+from .._stack.layers import is_guard, layers_of
+from .._text import show_exception
+from .._violation import Finding, Place
+
+
+class CannotBuild(Exception):
+    """The factory, or the guard's first look, failed. That has been reported."""
+
+
+class Session:
+    def __init__(
+        self, factory: Factory, options: Options, seed: int, inspection: Inspection, progress: Callable[[str], object]
+    ) -> None:
+        self.factory, self.options, self.seed = factory, options, seed
+        self.inspection, self.progress = inspection, progress
+        self.found: dict[tuple[Any, ...], GuardError] = {}  # by the guard, in the order found
+
+    def collect(self, error: GuardError) -> None:
+        self.found.setdefault(identity_of(error), error)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(error.violation.level == "error" for error in self.found.values())
+
+    def build(self) -> Any:
+        env = build(self.factory)
+        for layer in layers_of(env):
+            if is_guard(layer):
+                layer._monitor.stand_down()
+        return env
+
+    @contextlib.contextmanager
+    def instance(self) -> Iterator[Any]:
+        try:
+            env = self.build()
+        except GuardError as error:
+            self.collect(error)
+            raise CannotBuild from error
+        except NoEnvironment:
+            raise
+        except Exception as error:
+            self.add_exception("env.exception", "building the environment", error)
+            raise CannotBuild from error
+        try:
+            yield env
+        finally:
+            with contextlib.suppress(Exception):  # close() has a test of its own
+                env.close()
+
+    def player(self, env: Any) -> Player:
+        try:
+            return player_for(env, self.options, self.collect)
+        except GuardError as error:
+            raise CannotBuild from error
+
+    def add_exception(self, code: str, doing: str, error: Exception) -> None:
+        raised = show_exception(error)
+        finding = Finding(code, f"{doing} raised {raised}", actual=raised, details=stack_lines(frames_of(error)))
+        self.inspection.add(finding, Place(), error)
+
+    @contextlib.contextmanager
+    def surviving(self, player: Player) -> Iterator[None]:
+        """Ends the episode at an error, which is collected."""
+        try:
+            yield
+        except GuardError as error:
+            self.collect(error)
+        except Exception as error:
+            with contextlib.suppress(GuardError):
+                player.report_exception(error)
+
+
+def identity_of(error: GuardError) -> tuple[Any, ...]:
+    """The same for every element, agent and step that shows one fault."""
+    violation = error.violation
+    if violation.code == "env.exception":
+        return violation.code, (violation.actual or "").partition(":")[0], violation.call
+    return violation.code, re.sub(r"\[[\d, ]+\]$", "", violation.path or "")

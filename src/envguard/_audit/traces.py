@@ -1,0 +1,102 @@
+"""What an environment showed in an episode, kept so that two episodes can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._frozen import freeze, thaw
+from .._play.players import Player
+from .._play.policies import RandomPolicy
+from .._spaces.model import child_key
+from .._spaces.tensors import library_of, to_numpy
+from .._text import show
+
+
+@dataclass
+class Trace:
+    """Infos are left out, as they often hold timings."""
+
+    shown: list[Any] = field(default_factory=list)  # after the reset, and after each step
+    actions: list[Any] = field(default_factory=list)
+
+
+class Difference(NamedTuple):
+    step: int
+    path: str
+    first: str
+    second: str
+
+    def __str__(self) -> str:
+        when = f"step {self.step}" if self.step else "reset"
+        return f"at {when}, {self.path} was {self.first} and then {self.second}"
+
+
+def trace(
+    player: Player,
+    seed: int | None,
+    steps: int,
+    like: Trace | None = None,
+    between: Callable[[], object] = lambda: None,
+) -> Trace:
+    """With `like`, it takes that trace's actions for as long as the two agree."""
+    taken, policy = Trace(), RandomPolicy(0)
+    between()
+    player.reset(seed=seed)
+    taken.shown.append(_copy(player.shown))
+    for step in range(steps if like is None else min(steps, len(like.actions))):
+        if player.over or (like is not None and _differs(like.shown[step], taken.shown[step], "")):
+            break
+        taken.actions.append(freeze(player.choose(policy)) if like is None else like.actions[step])
+        between()
+        player.step(thaw(taken.actions[-1]))
+        taken.shown.append(_copy(player.shown))
+    return taken
+
+
+def difference(first: Trace, second: Trace) -> Difference | None:
+    for step, pair in enumerate(zip(first.shown, second.shown, strict=False)):
+        if found := _differs(*pair, ""):
+            return Difference(step, *found)
+    return None
+
+
+def _copy(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict) and depth < 16:
+        return {key: _copy(part, depth + 1) for key, part in value.items()}
+    if isinstance(value, list | tuple) and depth < 16:
+        return [_copy(part, depth + 1) for part in value]
+    if library_of(value):
+        value = to_numpy(value)
+    if isinstance(value, np.ndarray | np.number | np.bool_ | int | float):
+        return np.array(value)
+    return value if isinstance(value, str) else None
+
+
+def _differs(first: Any, second: Any, path: str) -> tuple[str, str, str] | None:
+    if isinstance(first, dict) and isinstance(second, dict) and first.keys() == second.keys():
+        parts = [(first[key], second[key], child_key(path, key) if path else key) for key in first]
+    elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        parts = [(*pair, f"{path}[{index}]") for index, pair in enumerate(zip(first, second, strict=True))]
+    elif isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and first.shape == second.shape:
+        return _arrays_differ(first, second, path)
+    elif type(first) is type(second) and (first is None or (isinstance(first, str) and first == second)):
+        return None
+    else:
+        return path or "the result", show(first), show(second)
+    return next(filter(None, (_differs(*part) for part in parts)), None)
+
+
+def _arrays_differ(first: Any, second: Any, path: str) -> tuple[str, str, str] | None:
+    if first.dtype.kind not in "biuf" or second.dtype.kind not in "biuf" or np.array_equal(first, second):
+        return None
+    with np.errstate(all="ignore"):
+        # Sums over threads differ in their last digits.
+        unequal = ~np.isclose(first, second, rtol=1e-5, atol=1e-7, equal_nan=True)
+    if not unequal.any():
+        return None
+    index = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
+    return path + (f"[{', '.join(map(str, index))}]" if index else ""), show(first[index]), show(second[index])

@@ -1,0 +1,159 @@
+"""What each command does."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import sys
+import traceback
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .._audit.check import STEPS, audit
+from .._codes import CODES, family_of, unknown_code
+from .._errors import GuardError, GuardWarning
+from .._levels import Levels
+from .._options import positive_count
+from .._replay.episode import Episode
+from .._replay.folder import save_into
+from .._replay.player import Failure, replay
+from .._replay.shrinking import shrink
+from .._report import Report
+from .._text import count, show
+from .._training.sizes import inspect_sizes
+from .._vectorize.check import inspect_workers
+from .._violation import with_line
+from .._warn import is_own_file
+from .parser import build_parser
+from .targets import load_target
+from .terminal import emit, prints_to_stderr, progress
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if arguments.command == "training":
+        arguments.settings += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    commands = {"check": _check, "training": _training, "replay": _replay, "explain": _explain}
+    try:
+        return commands[arguments.command](arguments)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `envguard explain | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 0
+    except (ValueError, TypeError, OSError) as error:
+        if not is_own_file(traceback.extract_tb(error.__traceback__)[-1].filename):
+            raise  # the environment's own, with its traceback and exit status 1
+        print(f"envguard: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+
+
+def _levels(arguments: Namespace) -> Levels:
+    return Levels.parse(**{name: getattr(arguments, name) for name in ("strict", "select", "ignore", "warn", "error")})
+
+
+def _print(report: Report, as_json: bool) -> int:
+    emit(json.dumps(report.to_dict(), indent=1) if as_json else str(report))
+    return 1 if report.errors else 0
+
+
+def _check(arguments: Namespace) -> int:
+    levels = _levels(arguments)
+    steps = STEPS if arguments.steps is None else positive_count("--steps", arguments.steps)
+    with prints_to_stderr():
+        factory = load_target(arguments.target, arguments.kwargs)
+        # Workers first: an environment that crashes or hangs must not take this process with it.
+        progress("trying it in two workers")
+        in_workers = inspect_workers(factory, 2, "spawn", arguments.timeout, None, False, levels, rerun_script=False)
+        if any(violation.code in ("worker.died", "worker.hung") for violation in in_workers.report().violations):
+            inspection = in_workers
+            inspection.not_checked["the audit"] = "it would crash or hang as the worker did"
+        else:
+            inspection = audit(factory, steps, arguments.seed, arguments.max_episode_steps, levels, progress)
+            inspection.merge(in_workers, same={"worker.exception": "env.exception"})
+    inspection.not_checked = {what: why for what, why in inspection.not_checked.items() if "instance=" not in why}
+    report = replace(inspection.report(), title=f"envguard check {arguments.target}")
+    return _print(_saved(report, arguments.save_to) if arguments.save_to else report, arguments.json)
+
+
+def _saved(report: Report, folder: str) -> Report:
+    violations = [
+        replace(found, message=with_line(found.message, "replay", save_into(folder, episode, found)))
+        if found.level == "error" and not isinstance(episode, str)
+        else found
+        for found, episode in zip(report.violations, report._episodes, strict=True)
+    ]
+    return replace(report, violations=tuple(violations))
+
+
+def _training(arguments: Namespace) -> int:
+    config = _settings(arguments.settings)
+    sizes = arguments.num_envs, arguments.max_episode_steps
+    return _print(inspect_sizes(arguments.trainer, config, None, *sizes, _levels(arguments)).report(), arguments.json)
+
+
+def _settings(words: list[str]) -> dict[str, str]:
+    """As pasted: with the backslashes of continued lines, in one quoted block, or as `--key value`."""
+    words = [piece for word in words for piece in (word.split() if "\n" in word else [word.strip()])]
+    words, config = [word for word in words if word not in ("", "\\")], {}
+    while words:
+        word = words.pop(0)
+        key, equals, value = word.partition("=")
+        if equals and key:
+            config[key] = value
+        elif word.startswith("--") and words and "=" not in words[0] and not words[0].startswith("--"):
+            config[word] = words.pop(0)
+        else:
+            raise ValueError(f"{show(word)} is no setting: write key=value")
+    return config
+
+
+def _replay(arguments: Namespace) -> int:
+    Failure.of(arguments.file)  # a bad file is told before a slow import
+    with prints_to_stderr(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", GuardWarning)
+        factory = load_target(arguments.target, arguments.kwargs)
+        try:
+            diverged = replay(arguments.file, factory)
+            text = f"warning {diverged}" if diverged else "The episode plays without an error now."
+            status = 1 if diverged else 0
+        except GuardError as error:
+            text, status = f"error {_shrunk(arguments.file, factory, error) if arguments.shrink else error}", 1
+    emit(text)
+    return status
+
+
+def _shrunk(file: str, factory: object, error: GuardError) -> str:
+    progress("shrinking")
+    try:
+        shorter = shrink(error, factory)  # type: ignore[arg-type]
+    except ValueError as why:
+        return with_line(str(error), "replay", f"not shrunk: {why}")
+    names = (Path(file).with_suffix(f".shrunk{number or ''}.json") for number in itertools.count())
+    path = next(name for name in names if not name.exists())
+    shorter.save(path)
+    before, after = (
+        len(each._episode.actions) if isinstance(each._episode, Episode) else 0 for each in (error, shorter)
+    )
+    return with_line(str(shorter), "replay", f"shrunk from {count(before, 'step')} to {after}, and saved as {path}")
+
+
+def _explain(arguments: Namespace) -> int:
+    asked = (arguments.code or "all").strip("[]")
+    if asked in CODES:
+        entry = CODES[asked]
+        lines = {"level": entry.level, "fault": entry.fault, "fix": entry.remedy, "allow": f'ignore=["{asked}"]'}
+        emit("\n".join([f"[{asked}] {entry.meaning}", *(f"  {label:<8} {text}" for label, text in lines.items())]))
+        return 0
+    codes = [code for code in CODES if asked in ("all", family_of(code))]
+    if not codes:
+        raise unknown_code(asked)
+    emit("\n".join(f"{code:<24} {CODES[code].level:<8} {CODES[code].meaning}" for code in codes))
+    return 0

@@ -1,0 +1,67 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any, NoReturn
+
+from .. import __version__
+
+_TARGET = "a registered id, module:factory or file.py:factory"
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would stand in the way of a later flag.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _codes(text: str) -> list[str]:
+    return [code.strip() for code in text.split(",") if code.strip()]
+
+
+def _add_levels(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--strict", action="store_true", help="make errors of warnings")
+    meanings = {"select": "check only these", "ignore": "skip these", "warn": "warn on these", "error": "fail on these"}
+    for name, meaning in meanings.items():
+        parser.add_argument(f"--{name}", type=_codes, action="extend", metavar="CODES", help=f"{meaning}, with commas")
+
+
+def _add_target(parser: Parser) -> None:
+    parser.add_argument("target", metavar="TARGET", help=_TARGET)
+    parser.add_argument("--kwargs", metavar="JSON", help="""keyword arguments for it, like '{"size": 5}'""")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="envguard", description="Find the mistakes in a reinforcement-learning environment.")
+    parser.add_argument("--version", action="version", version=f"envguard {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    check = commands.add_parser("check", help="audit an environment, and try it in worker processes")
+    _add_target(check)
+    check.add_argument("--steps", type=int, metavar="N", help="about how many steps to explore (2000)")
+    check.add_argument("--seed", type=int, default=0, metavar="N", help="for episodes and actions (0)")
+    check.add_argument("--max-episode-steps", type=int, metavar="L", help="the longest legal episode")
+    check.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each phase in a worker (60)")
+    check.add_argument("--save-to", metavar="FOLDER", help="save the episode of each error there")
+    _add_levels(check)
+
+    training = commands.add_parser("training", help="check a trainer's sizes")
+    training.add_argument("trainer", metavar="TRAINER", help="such as sb3.PPO, skrl.PPO, verl or tensorforce")
+    training.add_argument("settings", nargs="*", metavar="key=value", help="as in a launch script")
+    training.add_argument("--num-envs", type=int, metavar="N", help="the number of environments")
+    training.add_argument("--max-episode-steps", type=int, metavar="L", help="the longest episode")
+    _add_levels(training)
+
+    replay = commands.add_parser("replay", help="play a saved episode again")
+    replay.add_argument("file", metavar="FILE", help="from save_to= or error.save()")
+    _add_target(replay)
+    replay.add_argument("--shrink", action="store_true", help="also save a shorter episode beside FILE")
+
+    explain = commands.add_parser("explain", help="say what a code means, or list them all")
+    explain.add_argument("code", nargs="?", metavar="CODE", help="a code or a family")
+    return parser

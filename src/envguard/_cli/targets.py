@@ -1,0 +1,89 @@
+"""TARGET: a registered id, `module:factory` or `file.py:factory`."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import importlib.util
+import inspect
+import json
+import os
+import sys
+from functools import partial, reduce
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import gymnasium
+
+from .._play.factories import as_factory, from_id
+from .._text import show, show_exception
+
+
+def load_target(target: str, kwargs_json: str | None) -> Any:
+    kwargs = _parse_kwargs(kwargs_json)
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())  # as `python -m` does
+    source, _, name = target.rpartition(":")
+    if not source:
+        if target.endswith(".py"):
+            raise ValueError(f"name the factory or class in the file too, as in {target}:make_env")
+        return from_id(target, **kwargs)
+    is_file = source.endswith(".py")
+    module = _import(source, is_file)
+    try:
+        factory = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        if name in gymnasium.registry:  # Gymnasium's own form, module:Name-v0
+            return from_id(f"{module.__name__}:{name}", **kwargs)
+        nearest = difflib.get_close_matches(name, dir(module), n=1)
+        raise ValueError(
+            f"{source} has no {show(name)}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+        ) from None
+    if kwargs and callable(factory):
+        _check_arguments(factory, name, kwargs)
+        factory = partial(factory, **kwargs)
+    return as_factory(factory)
+
+
+def _parse_kwargs(text: str | None) -> dict[str, Any]:
+    try:
+        kwargs = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"""--kwargs is not JSON ({error}); write it like --kwargs '{{"size": 5}}'""") from None
+    if not isinstance(kwargs, dict):
+        raise ValueError(f"""--kwargs must be a JSON object, like '{{"size": 5}}', not {show(kwargs)}""")
+    return kwargs
+
+
+def _check_arguments(factory: Any, name: str, kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(factory).bind_partial(**kwargs)
+    except TypeError as error:
+        raise ValueError(f"--kwargs does not fit {name}: it {error}") from None
+    except ValueError:
+        pass  # it has no signature to read
+
+
+def _import(source: str, is_file: bool) -> ModuleType:
+    if is_file and not os.path.isfile(source):
+        raise ValueError(f"there is no file {source}")
+    # A script that parses its arguments on import must not see ours.
+    sys.argv = [source]
+    try:
+        return _import_file(os.path.abspath(source)) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"importing {source} raised {show_exception(error)}") from None
+
+
+def _import_file(path: str) -> ModuleType:
+    """By its name where that works, so that workers can import it too; else it is sent to them by value."""
+    folder, name = os.path.dirname(path), os.path.basename(path).removesuffix(".py")
+    sys.path.insert(0, folder)
+    if "." not in name and name not in sys.modules:
+        return importlib.import_module(name)
+    spec: Any = importlib.util.spec_from_file_location("envguard_target", path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    cloudpickle.register_pickle_by_value(module)
+    return module

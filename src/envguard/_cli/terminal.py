@@ -1,0 +1,42 @@
+"""Colour, progress, and keeping the environment's own prints out of the result."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+_COLOURS = {"error": 31, "warning": 33}
+
+
+def emit(text: str) -> None:
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        text = re.sub(
+            r"(?m)^(error|warning) \[\S+\]", lambda found: f"\x1b[1;{_COLOURS[found[1]]}m{found[0]}\x1b[0m", text
+        )
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def progress(text: str) -> None:
+    """One line that rewrites itself. An empty text clears it."""
+    if sys.stderr.isatty():
+        print(f"\r{text[:70]:<70}\r", end="", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Also those of native code, which would spoil --json."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+        progress("")

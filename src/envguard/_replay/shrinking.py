@@ -1,0 +1,90 @@
+"""`shrink`. Simpler means fewer steps; the reset and the actions that remain are left as they were."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from .._errors import GuardError
+from .._options import GuardOptions
+from .._play.factories import Factory, as_factory, build
+from .episode import Episode
+from .player import Failure
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__tracebackhide__ = True
+
+_SECONDS, _ATTEMPTS = 30, 1000
+
+
+def shrink(
+    error_or_path: GuardError | str | os.PathLike[str], make_env: Factory | str, **options: Unpack[GuardOptions]
+) -> GuardError:
+    """A GuardError with the same code, and the shortest episode found in 1,000 attempts or 30 seconds.
+
+    Raises ValueError if the episode does not fail in that way any more. `options` are as for `replay`.
+    """
+    failure = Failure.of(error_or_path, **options)
+    shortest = shrunk(failure, as_factory(make_env), _SECONDS, _ATTEMPTS)
+    if shortest is None:
+        raise ValueError(f"the episode did not reproduce {failure.violation.code}, so there is nothing to shrink")
+    return shortest
+
+
+def shrunk(failure: Failure, factory: Factory, seconds: float, attempts: int) -> GuardError | None:
+    deadline = time.monotonic() + seconds
+    best = _attempt(failure, factory, None)
+    if best is None:
+        return None
+    # Leave out runs of steps, halving their length until single steps will not go.
+    size = max(len(_actions(best)) - 1, 1)
+    while size:
+        start, before = 0, len(_actions(best))
+        while start < len(actions := _actions(best)):
+            if attempts <= 0 or time.monotonic() > deadline:
+                return best
+            attempts -= 1
+            found = _attempt(failure, factory, actions[:start] + actions[start + size :])
+            if found is not None and len(_actions(found)) < len(actions):
+                best = found
+            else:
+                start += size
+        # Among few steps every length is tried, as whole rounds of a turn-based game must go together.
+        size = size - 1 if size <= 8 else size // 2
+        if not size and len(_actions(best)) < before:
+            size = 1
+    return best
+
+
+def _actions(error: GuardError) -> tuple[Any, ...]:
+    return error._episode.actions if isinstance(error._episode, Episode) else ()
+
+
+def _attempt(failure: Failure, factory: Factory, actions: tuple[Any, ...] | None) -> GuardError | None:
+    """On a new instance, so that the result does not rest on earlier attempts. None plays the episode as it is."""
+    env = build(factory)
+    try:
+        if actions is None:
+            failure.play(env)
+        else:
+            adapt = not failure.violation.code.startswith("agents.") or "action" not in failure.violation.code
+            replace(failure, episode=replace(failure.episode, actions=actions)).play(env, adapt)
+    except GuardError as error:
+        same = error.code == failure.violation.code and isinstance(error._episode, Episode)
+        if same and error.code == "env.exception":
+            same = (error.violation.actual or "").partition(":")[0] == (failure.violation.actual or "").partition(":")[
+                0
+            ]
+        return error if same else None
+    except Exception:
+        if actions is None:
+            raise
+    finally:
+        with contextlib.suppress(Exception):
+            env.close()
+    return None

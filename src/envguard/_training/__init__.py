@@ -1,0 +1,1 @@
+"""`check_training` and `check_policy`."""

@@ -1,0 +1,88 @@
+"""What the training checks read from an environment of any kind, and from the machine. Nothing here steps it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .._monitors.choice import kind_of
+from .._play.factories import as_factory
+from .._spaces.model import Array, Keyed, Node, Product, is_space, model
+from .._spaces.model import kind_of as kind_of_space
+from .._stack.layers import first_own, is_guard, layers_of, own
+from .._stack.limits import Limits
+from .._text import show
+
+
+@contextlib.contextmanager
+def opened(env: Any) -> Iterator[Any]:
+    """The environment, built for the while if it is given as a factory or an id."""
+    if isinstance(env, str) or (callable(env) and kind_of(env) is None):
+        with contextlib.closing(as_factory(env)()) as built:
+            yield built
+    elif env is None or hasattr(env, "observation_space"):
+        yield env
+    else:
+        raise TypeError(f"env must be an environment, a factory or a registered id, not {show(env)}")
+
+
+def count_envs(env: Any) -> int | None:
+    """None for a single environment."""
+    number = first_own(layers_of(env), "num_envs")
+    return int(number) if isinstance(number, numbers.Integral) else None
+
+
+def single_space(env: Any, name: str) -> Any:
+    """The space of one sub-environment, or of the first agent."""
+    space = first_own(layers_of(env), f"single_{name}")
+    if not is_space(space):
+        space = getattr(env, name, None)
+    if kind_of(env) == "rllib":
+        space = getattr(env, f"get_{name}")
+    if callable(space) and (agents := getattr(env, "possible_agents", None) or getattr(env, "agents", None)):
+        space = space(agents[0])
+    is_grouped = (
+        kind_of(env) == "gym" and count_envs(env) and kind_of_space(space) == "Dict" and "policy" in space.spaces
+    )
+    return space["policy"] if is_grouped else space if is_space(space) else None
+
+
+def episode_steps(env: Any) -> int | None:
+    layers = layers_of(env)
+    given = [layer._monitor.options.max_episode_steps for layer in layers if is_guard(layer)]
+    limits = Limits(env, next(filter(None, given), None)).read() if kind_of(env) else []
+    if limits:
+        return limits[0].steps
+    if type(sub_envs := own(layers[-1], "envs")) is list:
+        return max(filter(None, map(episode_steps, sub_envs)), default=None)
+    if own(layers[-1], "processes") and not own(layers[-1], "closed"):
+        return max(
+            filter(None, (spec and spec.max_episode_steps for spec in layers[-1].get_attr("spec"))), default=None
+        )
+    return None
+
+
+def observation_bytes(env: Any) -> int | None:
+    space = single_space(env, "observation_space")
+    return None if space is None else _bytes(model(space)) or None
+
+
+def _bytes(node: Node) -> int:
+    if isinstance(node, Keyed | Product):
+        return sum(map(_bytes, node.children.values() if isinstance(node, Keyed) else node.children))
+    return math.prod(node.shape) * node.dtype.itemsize if isinstance(node, Array) else 0
+
+
+def memory_bytes() -> int | None:
+    """The machine's memory, or a container's limit where that is lower."""
+    sizes = []
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError), open(path) as stream:
+            sizes.append(int(stream.read()))
+    return min(sizes, default=None)

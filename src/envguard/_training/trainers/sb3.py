@@ -1,0 +1,183 @@
+"""Stable-Baselines3 and sb3-contrib 2.9: `ppo.py`, `a2c.py`, `off_policy_algorithm.py`, `her_replay_buffer.py`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..table import CRASH, NAN, NO_UPDATES, WASTE, Broken, Trainer, anything, flag, near, size
+
+_NO_SPREAD = "one advantage has no standard deviation, so the weights would become NaN"
+
+
+def _rollout(num_envs: int, n_steps: int) -> str:
+    return f"n_envs * n_steps = {num_envs} * {n_steps} = {num_envs * n_steps}"
+
+
+def rollout_has_a_spread(num_envs: int, n_steps: int, normalize_advantage: bool = True) -> Broken | None:
+    """n_envs * n_steps > 1"""
+    if num_envs * n_steps > 1 or not normalize_advantage:
+        return None
+    consequence = "PPO would stop on an assertion when it is built"
+    return Broken(
+        CRASH, f"{_rollout(1, 1)} sample is too few to normalise", consequence, {"n_steps": [2], "num_envs": [2]}
+    )
+
+
+def minibatch_has_a_spread(batch_size: int, normalize_advantage: bool = True) -> Broken | None:
+    """batch_size > 1"""
+    if batch_size > 1 or not normalize_advantage:
+        return None
+    consequence = "PPO would stop on an assertion when it is built"
+    return Broken(CRASH, "batch_size is 1, which is too few to normalise", consequence, {"batch_size": range(2, 100)})
+
+
+def minibatches_are_even(num_envs: int, n_steps: int, batch_size: int) -> Broken | None:
+    """n_envs * n_steps is divisible by batch_size"""
+    samples = num_envs * n_steps
+    if samples % batch_size == 0:
+        return None
+    return Broken(
+        WASTE,
+        f"{_rollout(num_envs, n_steps)} samples, and {samples} % batch_size {batch_size} = {samples % batch_size}",
+        f"each epoch would take a full gradient step on a last minibatch of only {samples % batch_size}",
+        {
+            "batch_size": near(batch_size, lambda batch: samples % batch == 0),
+            "n_steps": near(n_steps, lambda steps: num_envs * steps % batch_size == 0),
+        },
+    )
+
+
+def a2c_rollout_has_a_spread(num_envs: int, n_steps: int, normalize_advantage: bool = False) -> Broken | None:
+    """n_envs * n_steps > 1 where advantages are normalised"""
+    if num_envs * n_steps > 1 or not normalize_advantage:
+        return None
+    return Broken(
+        NAN, f"{_rollout(1, 1)} sample is too few to normalise", _NO_SPREAD, {"n_steps": [2], "num_envs": [2]}
+    )
+
+
+def no_minibatch_of_one(
+    num_envs: int, n_steps: int, batch_size: int, normalize_advantage: bool = True
+) -> Broken | None:
+    """no minibatch has just 1 sample"""
+
+    def fits(steps: int, batch: int) -> bool:
+        return batch > 1 and num_envs * steps % batch != 1
+
+    if fits(n_steps, batch_size) or not normalize_advantage:
+        return None
+    samples = num_envs * n_steps
+    last = f"{samples} % batch_size {batch_size} = 1 in the last minibatch" if batch_size > 1 else "batch_size is 1"
+    return Broken(
+        NAN,
+        f"{_rollout(num_envs, n_steps)} samples, and {last}",
+        f"{_NO_SPREAD}, and then an error about logits would follow",
+        {
+            "batch_size": near(batch_size, lambda batch: fits(n_steps, batch)),
+            "n_steps": near(n_steps, lambda steps: fits(steps, batch_size)),
+        },
+    )
+
+
+def learning_starts_in_time(learning_starts: int, total_timesteps: int) -> Broken | None:
+    """learning_starts < total_timesteps"""
+    if learning_starts < total_timesteps:
+        return None
+    return Broken(
+        NO_UPDATES,
+        f"learning_starts is {learning_starts}, but total_timesteps is only {total_timesteps}",
+        "the whole run would take random actions, and never train",
+        {"learning_starts": [total_timesteps - 1], "total_timesteps": [learning_starts + 1]},
+    )
+
+
+def buffer_fits_in_memory(
+    buffer_size: int,
+    observation_bytes: int,
+    memory_bytes: int,
+    total_timesteps: int | None = None,
+    optimize_memory_usage: bool = False,
+) -> Broken | None:
+    """2 * buffer_size * the bytes of an observation fits in memory"""
+    copies = 1 if optimize_memory_usage else 2
+    # Memory is taken only as the buffer fills, but one array larger than all of it is refused at once.
+    fills = total_timesteps is None or total_timesteps >= buffer_size or buffer_size * observation_bytes > memory_bytes
+    rows = buffer_size if fills else total_timesteps or 0
+    if copies * rows * observation_bytes <= memory_bytes:
+        return None
+    return Broken(
+        "training.memory",
+        f"{copies} * {'buffer_size' if fills else 'total_timesteps'} * observation bytes = {copies} * {rows} * "
+        f"{observation_bytes} = {copies * rows * observation_bytes / 1e9:,.1f} GB, "
+        f"but this machine has {memory_bytes / 1e9:,.1f} GB",
+        "the run would be killed when the buffer has filled the memory, perhaps hours in",
+        {"buffer_size": [int(0.8 * memory_bytes) // (copies * observation_bytes)]},
+    )
+
+
+def buffer_has_a_row(buffer_size: int, num_envs: int) -> Broken | None:
+    """buffer_size // n_envs >= 1"""
+    if buffer_size >= num_envs:
+        return None
+    return Broken(
+        WASTE,
+        f"buffer_size // n_envs = {buffer_size} // {num_envs} = 0 steps for each environment",
+        "SB3 would keep just the latest step, and train on that alone",
+        {"buffer_size": [num_envs]},
+    )
+
+
+def an_episode_ends_first(
+    learning_starts: int, num_envs: int, episode_steps: int, train_freq: Any = 1
+) -> Broken | None:
+    """learning_starts >= n_envs * (the longest episode - 1)"""
+    if "episode" in str(train_freq).lower():
+        return None
+    given = train_freq[0] if isinstance(train_freq, list | tuple) and train_freq else train_freq
+    every = int(given) if str(given).isdigit() and int(given) else 1
+    steps = (episode_steps - 1) // every * every  # the last update that would come too soon
+    if learning_starts >= num_envs * steps:
+        return None
+    return Broken(
+        CRASH,
+        f"learning_starts is {learning_starts}, but with episodes of up to {episode_steps} steps "
+        f"it must be at least n_envs * {steps} = {num_envs} * {steps} = {num_envs * steps}",
+        "HER would stop with 'Unable to sample before the end of the first episode'",
+        {"learning_starts": [num_envs * steps]},
+    )
+
+
+def buffer_keeps_an_episode(buffer_size: int, num_envs: int, episode_steps: int) -> Broken | None:
+    """buffer_size // n_envs >= 2 * the longest episode - 1"""
+    needed = 2 * episode_steps - 1
+    if buffer_size // num_envs >= needed:
+        return None
+    return Broken(
+        CRASH,
+        f"buffer_size // n_envs = {buffer_size} // {num_envs} = {buffer_size // num_envs} steps, "
+        f"but a whole episode stays only in 2 * {episode_steps} - 1 = {needed}",
+        "HER would stop with 'Unable to sample before the end of the first episode', though one has ended",
+        {"buffer_size": [needed * num_envs]},
+    )
+
+
+_ON_POLICY = {
+    "num_envs": size("n_envs", "num_envs"),
+    "n_steps": size("n_steps"),
+    "batch_size": size("batch_size"),
+    "normalize_advantage": flag("normalize_advantage"),
+}
+_OFF_POLICY = {
+    "num_envs": size("n_envs", "num_envs"),
+    "learning_starts": size("learning_starts", least=0),
+    "total_timesteps": size("total_timesteps", "n_timesteps"),
+    "buffer_size": size("buffer_size"),
+    "optimize_memory_usage": flag("optimize_memory_usage"),
+    "train_freq": anything("train_freq"),
+}
+
+PPO = Trainer(_ON_POLICY, (rollout_has_a_spread, minibatch_has_a_spread, minibatches_are_even))
+A2C = Trainer(_ON_POLICY, (a2c_rollout_has_a_spread,))
+CONTRIB_PPO = Trainer(_ON_POLICY, (no_minibatch_of_one,))
+OFF_POLICY = Trainer(_OFF_POLICY, (learning_starts_in_time, buffer_fits_in_memory, buffer_has_a_row))
+HER = Trainer(_OFF_POLICY, (*OFF_POLICY.rules, an_episode_ends_first, buffer_keeps_an_episode))

@@ -5,6 +5,7 @@ An immutable scalar stands for itself. Anything else becomes a tuple that starts
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -114,10 +115,19 @@ def plain_text(value: Any) -> str | None:
     return None if freezer.left_out else repr(frozen)
 
 
+def bytes_differ(array: Any, data: bytes) -> bool:
+    if len(data) > 8192 and array.flags.c_contiguous and array.dtype.kind in "biuf":
+        return not data.startswith(array)  # compares in place, with no second copy
+    return array.tobytes() != data  # type: ignore[no-any-return]
+
+
 def has_changed(value: Any, frozen: Any) -> bool:
     if type(value) is ndarray and frozen[0] is ARRAY:
-        return value.tobytes() != frozen[3]  # type: ignore[no-any-return]
+        return bytes_differ(value, frozen[3])
     try:
+        same_keys = type(value) is dict and frozen[0] is DICT and tuple(value) == frozen[1]
+        if same_keys and all(map(operator.is_, value.values(), frozen[2])):
+            return False  # the very same scalars
         return bool(freeze(value) != frozen)
     except Exception:  # a number was compared with what took its place
         return True

@@ -36,7 +36,8 @@ def guard_each_layer(env: Any, options: Options, collect: Callable[[Any, Any, Gu
             with contextlib.suppress(GuardError):  # a layer with no spaces of its own cannot be watched
                 guard = guard_class(kind)(below, select=())
                 monitor = monitor_for(below, options, lambda found, pair=(above, below): collect(*pair, found))  # type: ignore[misc]
-                vars(guard)["_monitor"], vars(above)[name] = monitor, guard
+                guard._attach(below, monitor)
+                vars(above)[name] = guard
                 placed += 1
     return placed
 

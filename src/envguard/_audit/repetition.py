@@ -18,7 +18,7 @@ from .._play.global_random import global_states, seed_globals, stir_globals
 from .._play.players import Player
 from .._play.policies import RandomPolicy
 from .._spaces.model import is_space
-from .._stack.layers import name_of, own
+from .._stack.layers import is_a, name_of, own, wrapped_layers
 from .._text import type_name
 from .._violation import Finding, Place
 from .generators import generator_states, unused_generators
@@ -26,6 +26,7 @@ from .session import Session
 from .traces import Difference, difference, trace
 
 _SEEDS = 6
+_STOCK_WRAPPERS = ("gymnasium.wrappers", "pettingzoo.utils")
 
 
 def _finding(code: str, fact: str, found: Difference, cause: str | None = None) -> Finding:
@@ -44,7 +45,7 @@ class Repetition:
         seed_globals(0)
         with self.session.instance() as env:
             seed_globals(globals_seed)
-            yield self.session.player(env)
+            yield self.session.player(_below_statistics(env))
 
     def run(self) -> None:
         inspection = self.session.inspection
@@ -206,8 +207,17 @@ class Repetition:
         return None
 
 
+def _below_statistics(env: Any) -> Any:
+    """These wrappers carry running averages from one episode to the next, by design."""
+    layers = wrapped_layers(env)
+    keepers = [
+        index for index, layer in enumerate(layers[:-1]) if is_a(layer, "NormalizeObservation", "NormalizeReward")
+    ]
+    return layers[keepers[-1] + 1] if keepers else env
+
+
 def _attributes(player: Player) -> dict[str, Any]:
-    layers = player.monitor.layers
+    layers = [layer for layer in player.monitor.layers if not type(layer).__module__.startswith(_STOCK_WRAPPERS)]
     return {f"{type_name(layer)}.{name}": value for layer in layers for name, value in vars(layer).items()}
 
 

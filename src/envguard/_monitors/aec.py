@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import isfinite
+from operator import countOf
+from sys import getrefcount
 from typing import Any
 
+from numpy import ndarray
+
+from .._errors import GuardError
 from .._rules import outcome, turns
 from .._rules.agents import judge_keys, revived
-from .._rules.aliasing import reachable
-from .._rules.episode import UNLIMITED, tightest
+from .._rules.aliasing import ALONE, reachable
 from .._rules.masks import MASK
-from .._rules.outcome import REWARD_TYPES
+from .._rules.outcome import rewards_ok
+from .._spaces.fast import INTEGERS
 from .._spaces.model import OBSERVATION
 from .._violation import CALL, Finding
+from .base import Monitor
 from .multi import MultiAgentMonitor, entry, is_flagged
 
 __tracebackhide__ = True
 
 _NAMES = ("rewards", "terminations", "truncations", "infos")
 _LEFT = f"{CALL} left"
-_DICTS = frozenset({dict})
 
 
 class AECMonitor(MultiAgentMonitor):
@@ -30,7 +34,6 @@ class AECMonitor(MultiAgentMonitor):
         super().set_up()
         self.ledger = turns.Ledger()
         self.turns: dict[Any, int] = {}  # live turns so far
-        self.turn_limit = UNLIMITED
         self.flagged: set[Any] = set()  # finished, and still to make their dead step
         self.no_flags: dict[Any, bool] = {}
         self.mover: Any = None
@@ -40,8 +43,9 @@ class AECMonitor(MultiAgentMonitor):
         self.stock_last = getattr(self.env.last, "__module__", "").startswith(("pettingzoo.", "envguard."))
 
     def refresh(self) -> None:
-        self.clear_until = UNLIMITED if self.order.running and not self.order.closed else -1
-        self.turn_limit = tightest(self.limits, self.muted)
+        super().refresh()
+        if self.options.rules:
+            self.clear_until = -1
 
     def numbers(self, agent: Any, env_index: int | None) -> tuple[Any, Any]:
         return self.episode or None, self.turns.get(self.mover, 0) + (self.refusing and not self.dead_step)
@@ -52,22 +56,48 @@ class AECMonitor(MultiAgentMonitor):
     def has_finished(self, agent: Any) -> bool:
         return is_flagged(agent, self.read("terminations"), self.read("truncations"))
 
-    # Before a step.
+    # A step.
 
-    def action_ok(self, action: Any) -> bool:
-        env = self.env
-        mover = self.mover = env.agent_selection
-        self.dead_step = False
-        return (
-            not self.flagged
-            and not self.masks
-            and action is not None
-            and self.turns.get(mover, 0) < self.turn_limit
-            and self.actions[mover].ok(action)
-            and env.terminations.get(mover) is False
-            and MASK not in env.infos[mover]
-            and env.agents == self.roster.live
-        )
+    def step(self, action: Any) -> Any:  # type: ignore[override]
+        """`Monitor.step` in one piece for the usual turn, on which nobody has finished and there is no mask."""
+        try:
+            env, counts = self.env, self.turns
+            try:
+                mover = env.agent_selection
+                taken, space = counts.get(mover, 0), self.actions[mover]
+                usual = (
+                    taken < self.clear_until
+                    and not (self.flagged or self.masks or self.exposed or env.terminations[mover])
+                    and (
+                        (type(action) in INTEGERS and action in space.choices)
+                        or (action is not None and space.ok(action))
+                    )
+                    and MASK not in env.infos[mover]
+                )
+            except Exception:
+                usual = False
+            if not usual:
+                return Monitor.step(self, action)
+            self.mover, self.dead_step, counts[mover] = mover, False, taken + 1
+            self.action = frozen = self.recording.keep(action)
+            try:
+                result = env.step(action)
+            except Exception as error:
+                self.explain(error)
+                raise
+            self.ledger.act(mover)
+            if not self.settle_usual_step():
+                self.judge(self.judge_step())
+            if frozen is not action:
+                self.look_for_changes(action, frozen, (), None)
+            return result
+        except GuardError as error:
+            raise error.with_traceback(None) from error.__cause__
+
+    def before_step(self, action: Any) -> None:
+        super().before_step(action)
+        if self.order.running and not self.dead_step:
+            self.turns[self.mover] = self.turns.get(self.mover, 0) + 1
 
     def judge_step_call(self, action: Any) -> Iterator[Finding]:
         if not self.order.running:
@@ -124,52 +154,48 @@ class AECMonitor(MultiAgentMonitor):
         yield from self.judge_selection()
 
     def after_step(self, action: Any, result: Any) -> None:
-        mover, env = self.mover, self.env
-        self.exposed = ()
-        if self.masks:
-            self.masks.clear()
-        try:
-            if not self.dead_step:
-                self.turns[mover] = self.turns.get(mover, 0) + 1
-                self.ledger.act(mover)
-            fine = not self.dead_step and self.step_ok()
-        except Exception:
-            fine = False
-        if not fine:
+        mover, self.exposed = self.mover, ()
+        self.masks.clear()
+        if not self.order.running:  # the order is not checked, and there is nothing to hold this step against
+            return
+        if not self.dead_step:
+            self.ledger.act(mover)
+        if self.dead_step or self.flagged or not self.settle_usual_step():
             self.judge(self.judge_step())
-        else:
-            self.pay(env.rewards)
         if self.options.rules and not self.dead_step:
             values = [entry(self.read(name), mover) for name in _NAMES]
             seen, self.last_seen = self.last_seen, None
             self.apply_rules(action, seen, *values, agent=mover)
 
-    def step_ok(self) -> bool:
-        env, live = self.env, self.roster.live_set
-        rewards, infos, selected = env.rewards, env.infos, env.agent_selection
-        terminations, truncations = env.terminations, env.truncations
-        if not (
-            not self.flagged
-            and self.roster_stands()
-            and selected in live
-            and terminations == self.no_flags == truncations
-            and type(terminations[selected]) in self.flag_types
-            and type(truncations[selected]) in self.flag_types
-            and rewards.keys() == live
-            and infos.keys() >= live
-            and _DICTS.issuperset(map(type, infos.values()))
-            and REWARD_TYPES.issuperset(map(type, rewards.values()))
-            and all(map(isfinite, rewards.values()))
-        ):
+    def settle_usual_step(self) -> bool:
+        """If nobody came, left or finished and all is surely fine, book the rewards and answer True."""
+        env, roster, owed = self.env, self.roster, self.ledger.owed
+        try:
+            live, rewards, infos, selected = roster.live, env.rewards, env.infos, env.agent_selection
+            terminations, truncations = env.terminations, env.truncations
+            if not (
+                env.agents == live
+                and (not roster.possible or env.possible_agents == roster.possible)
+                and terminations == self.no_flags == truncations
+                and (terminations[selected] is False or type(terminations[selected]) in self.flag_types)
+                and (truncations[selected] is False or type(truncations[selected]) in self.flag_types)
+                and selected in roster.live_set
+                and rewards_ok(rewards)
+                and ([*rewards] == live or rewards.keys() == roster.live_set)
+                and ([*infos] == live or infos.keys() >= roster.live_set)
+                and countOf(map(type, infos.values()), dict) == len(infos)
+                and (
+                    not self.stock_last
+                    or env._cumulative_rewards[selected] == owed.get(selected, 0) + rewards[selected]
+                )
+            ):
+                return False
+        except Exception:
             return False
-        owed = self.ledger.owed.get(selected, 0) + rewards[selected]
-        return not self.stock_last or bool(env._cumulative_rewards[selected] == owed)
-
-    def pay(self, rewards: Any) -> None:
-        owed = self.ledger.owed
         for agent, reward in rewards.items():
             if reward:
                 owed[agent] = owed.get(agent, 0) + reward
+        return True
 
     def judge_step(self) -> Iterator[Finding]:
         roster, mover = self.roster, self.mover
@@ -246,11 +272,8 @@ class AECMonitor(MultiAgentMonitor):
             self.explain_call(("last", (), {}), error)
             raise
         try:
-            agent = self.env.agent_selection
             fine = (
-                type(result) is tuple
-                and len(result) == 5
-                and (not observe or self.saw(agent, result))
+                (not observe or self.saw(self.env.agent_selection, result))
                 and self.stock_last
                 and MASK not in result[4]
             )
@@ -269,16 +292,15 @@ class AECMonitor(MultiAgentMonitor):
 
     def saw(self, agent: Any, held: Any) -> bool:
         """Keep track of an observation, `held[0]`, and answer whether it is surely fine."""
-        if self.watches_observations and (parts := reachable(held, 0)):
+        alone = getrefcount(held[0]) == ALONE and type(held[0]) is ndarray and held[0].base is None
+        if not alone and self.watches_observations and (parts := reachable(held, 0)):
             others = [part for part in self.exposed if part[0][0] != agent]
             self.exposed = (*others, *(((agent, *keys), value) for keys, value in parts))
-        recording = self.recording
-        if not recording.observed and agent == self.env.agent_selection:
-            recording.observed = True
-            if not recording.actions:
-                recording.saw(held[0])
-        if self.options.rules and agent == self.env.agent_selection:
-            self.last_seen = held[0]
+        if (self.options.rules or not self.recording.observed) and agent == self.env.agent_selection:
+            self.last_seen = held[0] if self.options.rules else None
+            if not self.recording.observed and not self.recording.actions:
+                self.recording.saw(held[0])
+            self.recording.observed = True
         return self.observations[agent].ok(held[0]) and not (self.masked or self.order.closed)
 
     def judge_observed(self, agent: Any, observation: Any) -> Iterator[Finding]:

@@ -91,7 +91,8 @@ class Monitor:
     # The calls.
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
-        exposed, before = self.exposed, aliasing.snapshot(self.exposed)
+        exposed = self.exposed
+        before = aliasing.snapshot(exposed) if exposed else []
         result = [self.call_reset(args, kwargs)]
         self.finish_reset(result, args, kwargs)
         if exposed and (keys := aliasing.first_overwritten(exposed, before)) is not None:
@@ -136,19 +137,22 @@ class Monitor:
         self.action = frozen = self.recording.keep(action)
         self.steps += 1
         exposed = self.exposed
-        if exposed:
-            before = aliasing.snapshot(exposed)
+        before = aliasing.snapshot(exposed) if exposed else None
         try:
             result = self.env.step(action) if wait is None else wait()
         except Exception as error:
             self.explain(error)
             raise
         self.after_step(action, result)
+        if before or type(frozen) is tuple:
+            self.look_for_changes(action, frozen, exposed, before)
+        return result
+
+    def look_for_changes(self, action: Any, frozen: Any, exposed: tuple[aliasing.Part, ...], before: Any) -> None:
         if type(frozen) is tuple and self.watches_actions and has_changed(action, frozen):
             self.judge(aliasing.judge_action_kept(action, frozen))
-        if exposed and (keys := aliasing.first_overwritten(exposed, before)) is not None:
+        if before and (keys := aliasing.first_overwritten(exposed, before)) is not None:
             self.judge([aliasing.overwritten(keys, self.by_agent)])
-        return result
 
     def before_step(self, action: Any) -> None:
         self.action, self.refusing = action, True
@@ -342,10 +346,7 @@ class Monitor:
         return name_of(self.layers), *(type(layer).__qualname__ for layer in self.layers), *codes, *map(id, codes)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The next step takes the slow path, which chooses the fast test again. A closure cannot be pickled.
-        state = vars(self) | {"clear_until": -1, "exposed": (), "action": None, "failed_call": None}
-        state.pop("action_ok", None)
-        return state
+        return vars(self) | {"exposed": (), "action": None, "failed_call": None}
 
 
 def _never_raising(findings: Iterable[Finding]) -> Iterator[Finding]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from .._frozen import ARRAY, bytes_differ
 from .._rules import batches, outcome
 from .._rules.aliasing import reachable
 from .._rules.batches import DISABLED, NEXT_STEP, SAME_STEP, Clocks
@@ -17,9 +19,8 @@ from .._rules.declared import Declared
 from .._rules.episode import UNLIMITED, tightest
 from .._rules.masks import MASK, BatchMask
 from .._rules.order import step_after_done
-from .._spaces.elements import elements_test
+from .._spaces.elements import finite
 from .._spaces.model import ACTION, OBSERVATION, Keyed, Node, Role, model, stacked
-from .._spaces.tensors import first_true
 from .._stack.layers import first_own
 from .._violation import Finding, Place
 from .base import Monitor
@@ -43,11 +44,12 @@ class BatchMonitor(Monitor):
         self.observations = Declared(OBSERVATION, self.muted)
         self.actions = Declared(ACTION, self.muted)
         self.clocks = Clocks(self.size)
-        self.ended: Any = None  # the sub-environments that ended on the last step, if any did
+        self.ended: Any = None  # the indices of the sub-environments that ended on the last step, if any did
         self.mask: BatchMask | None = None
         self.workers = Workers(self.layers[-1])
         self.sent: Any = None
-        self.reward_tests: dict[Any, Any] = {}
+        self.masked = False
+        self.shape = (self.size,)
         self.judge_call(("wrap", (), {}), self.read_spaces())
 
     def space_of(self, role: Role) -> Any:
@@ -62,8 +64,6 @@ class BatchMonitor(Monitor):
             yield from declared.read(partial(self.space_of, role), partial(self.model_of, role))
         self.masked = isinstance(self.observations.node, Keyed) and MASK in self.observations.node.children
 
-    masked = False
-
     def recompile(self) -> None:
         super().recompile()
         self.observations.compile()
@@ -75,13 +75,20 @@ class BatchMonitor(Monitor):
             self.clear_until = -1
         else:
             limit = tightest(self.limits, self.muted)
-            self.clear_until = UNLIMITED if limit == UNLIMITED else self.clocks.oldest()[1] + limit
+            self.clear_until = UNLIMITED if limit == UNLIMITED else self.steps + limit - self.oldest()[1]
+
+    def oldest(self) -> tuple[int, int]:
+        """The sub-environment with the longest episode, and its steps so far."""
+        steps = self.clocks.numbers(self.steps)[1]
+        index = int(steps.argmax())
+        return index, int(steps[index])
 
     def numbers(self, agent: Any, env_index: int | None) -> tuple[Any, Any]:
         tick = self.steps + self.refusing
         if env_index is None:
             return None, tick
-        return int(self.clocks.episodes[env_index]), max(tick - int(self.clocks.began[env_index]), 0)
+        episodes, steps = self.clocks.numbers(tick)
+        return int(episodes[env_index]), max(int(steps[env_index]), 0)
 
     def place(self, agent: Any, env_index: int | None) -> Place:
         place = super().place(agent, env_index)
@@ -93,17 +100,17 @@ class BatchMonitor(Monitor):
         return self.actions.ok(actions)
 
     def join_episode(self) -> Iterator[Finding]:
-        self.clocks.restart(np.ones(self.size, bool), 0)
+        self.clocks.restart(np.arange(self.size), 0)
         return iter(())
 
     def judge_length(self, taken: int | None = None) -> Iterator[Finding]:
-        if self.mode == DISABLED and self.ended is not None and (index := first_true(self.ended)):
-            finding = step_after_done("its episode ended", index[0])
+        if self.mode == DISABLED and self.ended is not None:
+            finding = step_after_done("its episode ended", int(self.ended[0]))
             fix = 'autoreset is disabled, so call reset(options={"reset_mask": terminations | truncations})'
             yield replace(finding, fix=fix)
         if self.limits:
-            oldest, began = self.clocks.oldest()
-            yield from (replace(finding, env_index=oldest) for finding in super().judge_length(self.steps - began))
+            oldest, steps = self.oldest()
+            yield from (replace(finding, env_index=oldest) for finding in super().judge_length(steps))
 
     def judge_action(self, actions: Any) -> Iterator[Finding]:
         findings = list(self.actions.judge(actions))
@@ -111,18 +118,36 @@ class BatchMonitor(Monitor):
         if self.mask and not findings and not self.muted("action.masked"):
             yield from self.mask.judge_actions(actions, self.acting)
 
+    def step(self, actions: Any, wait: Any = None) -> Any:
+        """`Monitor.step` in one piece for the usual step: an array of actions, and no observation to watch."""
+        dtype, shape, elements_ok = self.actions.form
+        fits = type(actions) is ndarray and actions.dtype is dtype and actions.shape == shape
+        if not (fits and self.steps < self.clear_until and not self.exposed and not self.options.rules):
+            return Monitor.step(self, actions, wait)
+        if wait is None and elements_ok is not None and not elements_ok(actions):
+            return Monitor.step(self, actions)
+        self.action = frozen = ARRAY, dtype, shape, actions.tobytes()
+        self.steps += 1
+        try:
+            result = self.env.step(actions) if wait is None else wait()
+        except Exception as error:
+            self.explain(error)
+            raise
+        if not self.settle_usual_step(result):
+            self.judge_whole_step(actions, result)
+        if bytes_differ(actions, frozen[3]):
+            self.look_for_changes(actions, frozen, (), None)
+        return result
+
     def step_async(self, actions: Any) -> Any:
-        if not self.steps < self.clear_until or not self.surely(self.actions.ok, actions):
+        try:
+            fine = self.steps < self.clear_until and self.actions.ok(actions)
+        except Exception:
+            fine = False
+        if not fine:
             self.before_step(actions)
         self.sent = actions
         return self.make_call(self.env.step_async, actions)
-
-    @staticmethod
-    def surely(test: Callable[..., bool], *values: Any) -> bool:
-        try:
-            return test(*values)
-        except Exception:
-            return False
 
     def step_wait(self, *args: Any, **kwargs: Any) -> Any:
         return self.step(self.sent, partial(self.env.step_wait, *args, **kwargs))
@@ -130,7 +155,7 @@ class BatchMonitor(Monitor):
     # After a reset or a step.
 
     def after_reset(self, held: list[Any]) -> None:
-        self.clocks.restart(np.ones(self.size, bool), 0)
+        self.clocks.restart(np.arange(self.size), 0)
         self.ended = None
         self.judge(self.judge_reset(held))
 
@@ -163,67 +188,73 @@ class BatchMonitor(Monitor):
         return type(infos) is dict and (not infos or (MASK not in infos and not any(self.judge_infos(infos))))
 
     def after_step(self, actions: Any, result: Any) -> None:
+        if self.options.rules or not self.settle_usual_step(result):
+            self.judge_whole_step(actions, result)
+
+    def judge_whole_step(self, actions: Any, result: Any) -> None:
         self.exposed = ()
         names = outcome.STEP if len(self.flag_names) == 2 else outcome.OLD_STEP
         if not outcome.has_parts(result, names):
             return self.judge([outcome.wrong_result(result, names)])
-        ended: list[Any] = [None]
+        ended = None
         try:
-            try:
-                if self.watches_observations:
-                    self.exposed = reachable(result, 0)
-                fine = self.step_ok(result, ended)
-            except Exception:
-                fine = False
-            if not fine:
-                self.judge(self.judge_step(result, ended))
+            with contextlib.suppress(Exception):  # flags that cannot be read are a finding of their own
+                ended = batches.as_flags(result[2], self.size) | batches.as_flags(result[-2], self.size)
+            self.judge(self.judge_step(result, ended))
             if self.options.rules:
-                self.apply_rules(actions, *self.as_five(result))
+                self.tell_rules(actions, self.as_five(result), *self.clocks.numbers(self.steps))
         finally:
-            # Last, since a finding belongs to the episode that has just ended.
-            self.ended = ended[0]
-            if ended[0] is not None:
-                self.clocks.restart(ended[0], self.steps + (self.mode == NEXT_STEP))
-                if self.mode == DISABLED:
-                    self.clear_until = -1
+            self.note_endings(ended)  # last, since a finding belongs to the episode that has just ended
         return None
+
+    def note_endings(self, flags: Any) -> None:
+        indices = flags.nonzero()[0] if type(flags) is ndarray else ()
+        self.ended = indices if len(indices) else None
+        if self.ended is not None:
+            self.clocks.restart(indices, self.steps + (self.mode == NEXT_STEP))
+            if self.mode == DISABLED:
+                self.clear_until = -1
+        elif flags is not None and type(flags) is not ndarray:
+            self.clocks.restart_on_device(flags, self.steps + (self.mode == NEXT_STEP))
 
     def as_five(self, result: Any) -> Any:
         return result
 
-    def step_ok(self, result: Any, ended: list[Any]) -> bool:
-        observations, rewards, *flags, infos = result
-        shape = (self.size,)
-        any_set = False
-        for each in flags:
-            if type(each) is not ndarray or each.dtype is not _BOOL or each.shape != shape:
-                return False
-            any_set = any_set or 1 in each.tobytes()
-        if type(rewards) is not ndarray or rewards.shape != shape or rewards.dtype.kind not in "fi":
+    def settle_usual_step(self, result: Any) -> bool:
+        """If all is surely fine, note the endings and answer True."""
+        if type(result) is not tuple or len(result) != 3 + len(self.flag_names) or self.masked or self.mask:
             return False
-        if rewards.dtype not in self.reward_tests:
-            self.reward_tests[rewards.dtype] = elements_test(rewards.dtype, shape, np.array(-np.inf), np.array(np.inf))
-        finite = self.reward_tests[rewards.dtype]
-        if any_set:
-            ended[0] = flags[0] | flags[-1]
-        if self.ended is not None and self.mode == NEXT_STEP and self.mode_is_declared:
-            paid = not self.pays_on_reset and np.count_nonzero(rewards[self.ended])
-            if paid or (any_set and 1 in (ended[0] & self.ended).tobytes()):
+        try:
+            exposed = reachable(result, 0) if self.watches_observations else ()
+            rewards, first, last, infos = result[1], result[2], result[-2], result[-1]
+            if not (
+                type(rewards) is type(first) is type(last) is ndarray
+                and rewards.shape == first.shape == last.shape == self.shape
+                and first.dtype is last.dtype is _BOOL
+                and rewards.dtype.kind in "fi"
+                and finite(rewards)
+                and self.observations.ok(result[0])
+                and self.infos_ok(infos)
+            ):
                 return False
-        return (
-            (finite is None or finite(rewards))
-            and not (self.masked or self.mask)
-            and self.observations.ok(observations)
-            and self.infos_ok(infos)
-            and not (self.mode_is_declared and "final_obs" in infos)
-        )
+            ended = first | last if 1 in first.tobytes() else last
+            if self.mode_is_declared and "final_obs" in infos and any(batches.judge_final_obs(self.mode, infos, ended)):
+                return False
+        except Exception:
+            return False
+        resetting = self.ended
+        if resetting is not None and self.mode == NEXT_STEP and self.mode_is_declared:
+            paid = not self.pays_on_reset and any(rewards[resetting].tolist())
+            if paid or 1 in ended[resetting].tobytes():
+                return False
+        self.exposed = exposed
+        if resetting is not None or 1 in ended.tobytes():
+            self.note_endings(ended)
+        return True
 
-    def judge_step(self, result: Any, ended: list[Any]) -> Iterator[Finding]:
+    def judge_step(self, result: Any, now: Any) -> Iterator[Finding]:
+        self.exposed = reachable(result, 0) if self.watches_observations else ()
         observations, rewards, *flags, infos = result
-        first, last = (batches.as_flags(each, self.size) for each in (flags[0], flags[-1]))
-        now = None if first is None or last is None else first | last
-        # Asking whether any is set would wait for the device.
-        ended[0] = None if type(now) is ndarray and not now.any() else now
         shape = getattr(first_own(self.layers, "reward_space"), "shape", None)
         misfits = list(batches.judge_rewards(rewards, self.size, shape))
         yield from self.judge_observations(observations, infos, now)
@@ -235,9 +266,6 @@ class BatchMonitor(Monitor):
                 judged = None if misfits or self.pays_on_reset or len(rewards.shape) > 1 else rewards
                 yield from batches.judge_next_step(self.ended, judged, now)
             yield from batches.judge_final_obs(self.mode, infos, now)
-
-    def apply_rules(self, action: Any, *result: Any, agent: Any = None) -> None:
-        self.tell_rules(action, result, self.clocks.episodes + 0, self.steps - self.clocks.began)
 
     # Workers.
 
@@ -252,6 +280,3 @@ class BatchMonitor(Monitor):
     def close(self, *args: Any, **kwargs: Any) -> Any:
         self.workers.prepare_to_close()
         return super().close(*args, **kwargs)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"reward_tests": {}}

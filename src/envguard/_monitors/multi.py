@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -50,12 +51,13 @@ class MultiAgentMonitor(Monitor):
 
     def recompile(self) -> None:
         super().recompile()
-        compiled: dict[int, Callable[[Any], bool]] = {}
+        compiled: dict[int, Declared] = {}
         for declared in (*self.observations.values(), *self.actions.values()):
-            if id(declared.node) not in compiled:
+            if id(declared.node) in compiled:
+                declared.compile_like(compiled[id(declared.node)])
+            else:
                 declared.compile()
-                compiled[id(declared.node)] = declared.ok
-            declared.ok = compiled[id(declared.node)]
+                compiled[id(declared.node)] = declared
         quiet = self.muted("flag.int", "terminated") or self.muted("flag.int", "truncated")
         self.flag_types = FLAG_TYPES | ({int, float} if quiet else set())
 
@@ -65,6 +67,9 @@ class MultiAgentMonitor(Monitor):
             like = next(reversed(known.values()), None)
             for agent in agents:
                 declared = known.get(agent) or known.setdefault(agent, Declared(role, self.muted))
+                with contextlib.suppress(Exception):  # the full read below tells of it
+                    if not first and declared.known and self.space_of(role, agent) is declared.space:
+                        continue
                 reader = partial(self.space_of, role, agent)
                 yield from of_agent(agent, declared.read(reader, like=like))
                 if first:
@@ -110,8 +115,7 @@ class MultiAgentMonitor(Monitor):
         self.masks.pop(agent, None)
         mask = Mask.find(observation, info, self.actions[agent].node) if agent in self.actions else None
         if mask:
-            if must_act:
-                self.masks[agent] = mask
+            self.masks[agent] = mask
             yield from of_agent(agent, mask.judge(must_act, code))
 
     def judge_reward(self, agent: Any, reward: Any, verb: str = outcome.RETURNED) -> Iterator[Finding]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import isfinite
 from typing import Any
 
 from .._rules import outcome
 from .._rules.agents import EVERYONE, judge_ending, judge_keys
 from .._rules.aliasing import reachable_by_agent
 from .._rules.masks import MASK
-from .._rules.outcome import REWARD_TYPES
+from .._rules.outcome import rewards_ok
+from .._spaces.fast import INTEGERS
 from .._spaces.model import OBSERVATION
 from .._stack.layers import has_layer
 from .._violation import Finding
@@ -44,8 +44,9 @@ class ParallelMonitor(MultiAgentMonitor):
         if type(actions) is not dict or self.masks or actions.keys() != self.roster.live_set:
             return False
         spaces = self.actions
-        for agent, action in actions.items():  # noqa: SIM110 (a generator is slower)
-            if not spaces[agent].ok(action):
+        for agent, action in actions.items():
+            space = spaces[agent]
+            if not ((type(action) in INTEGERS and action in space.choices) or space.ok(action)):
                 return False
         return True
 
@@ -98,29 +99,26 @@ class ParallelMonitor(MultiAgentMonitor):
         return None
 
     def step_ok(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> bool:
-        live = self.roster.live
+        """Whole dicts at a time where that can be done, as a loop in C is several times quicker."""
+        roster = self.roster
         if self.masked or self.masks or not self.roster_stands():
             return False
         for entries in (observations, rewards, terminations, truncations):
-            if not isinstance(entries, dict) or len(entries) != len(live):
+            if not isinstance(entries, dict) or ([*entries] != roster.live and entries.keys() != roster.live_set):
                 return False
-        if not isinstance(infos, dict):
+        flags = [*terminations.values(), *truncations.values()]
+        if not (
+            isinstance(infos, dict)
+            and ([*infos] == roster.live or infos.keys() >= roster.live_set)
+            and self.flag_types.issuperset(map(type, flags))
+            and not any(flags)
+            and rewards_ok(rewards)
+        ):
             return False
-        spaces, flag_types = self.observations, self.flag_types
-        # With get, a missing key gives None, which fails, and a defaultdict stays as it is.
-        for agent in live:
-            reward, terminated, truncated = rewards.get(agent), terminations.get(agent), truncations.get(agent)
-            info = infos.get(agent)
-            if not (
-                agent in observations
-                and spaces[agent].ok(observations[agent])
-                and type(reward) in REWARD_TYPES
-                and isfinite(reward)  # type: ignore[arg-type]
-                and (terminated is False or (type(terminated) in flag_types and not terminated))
-                and (truncated is False or (type(truncated) in flag_types and not truncated))
-                and type(info) is dict
-                and MASK not in info
-            ):
+        spaces = self.observations
+        for agent, observation in observations.items():
+            info = infos[agent]
+            if not spaces[agent].ok(observation) or type(info) is not dict or MASK in info:
                 return False
         return True
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,6 @@ from .._violation import Finding
 from .batch import BatchMonitor
 
 __tracebackhide__ = True
-
-_DICTS = frozenset({dict})
 
 
 class SB3Monitor(BatchMonitor):
@@ -40,7 +39,7 @@ class SB3Monitor(BatchMonitor):
         return batches.judge_info_list(infos, self.size)
 
     def infos_ok(self, infos: Any) -> bool:
-        return type(infos) in (list, tuple) and len(infos) == self.size and _DICTS.issuperset(map(type, infos))
+        return type(infos) in (list, tuple) and len(infos) == self.size == countOf(map(type, infos), dict)
 
     def as_five(self, result: Any) -> Any:
         observations, rewards, dones, infos = result

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import isfinite
+from sys import getrefcount
 from typing import Any
 
+from numpy import ndarray
+
+from .._errors import GuardError
+from .._replay.recording import UNCOUNTED_STEPS
 from .._rules import outcome
-from .._rules.aliasing import reachable
+from .._rules.aliasing import reachable, snapshot
 from .._rules.declared import Declared
 from .._rules.masks import MASK, Mask
 from .._rules.outcome import FLAG_TYPES, REWARD_TYPES, is_set
 from .._rules.render import judge_render
+from .._spaces.fast import INTEGERS
 from .._spaces.model import ACTION, OBSERVATION, Array, Keyed
 from .._stack.layers import first_own, has_layer
 from .._violation import Finding
@@ -55,9 +61,8 @@ class SingleMonitor(Monitor):
 
     def refresh(self) -> None:
         super().refresh()
-        self.action_ok = self.actions.ok  # type: ignore[method-assign]
-        if self.mask is not None:
-            self.clear_until = -1
+        usual = not (self.mask or self.masked or self.options.rules)
+        self.clear_until = min(self.clear_until, self.steps + UNCOUNTED_STEPS) if usual else -1
 
     def catch_up(self) -> Iterator[Finding]:
         if self.order.ending and self.autoreset_at is not None:
@@ -65,6 +70,9 @@ class SingleMonitor(Monitor):
             self.start_episode()
         else:
             yield from super().catch_up()
+
+    def action_ok(self, action: Any) -> bool:
+        return self.actions.ok(action)
 
     def judge_action(self, action: Any) -> Iterator[Finding]:
         fine = self.actions.ok(action)
@@ -78,7 +86,22 @@ class SingleMonitor(Monitor):
 
     def after_reset(self, held: list[Any]) -> None:
         self.mask = None
-        self.judge(self.judge_reset(held))
+        try:
+            fine = self.episode > 1 and self.reset_ok(held[0])
+        except Exception:
+            fine = False
+        if not fine:
+            self.judge(self.judge_reset(held))
+
+    def reset_ok(self, result: Any) -> bool:
+        if type(result) is not tuple or len(result) != 2 or type(result[1]) is not dict or MASK in result[1]:
+            return False
+        self.exposed = reachable(result, 0) if self.watches_observations else ()
+        if self.masked or not self.spaces_stand() or not self.observations.ok(result[0]):
+            self.exposed = ()
+            return False
+        self.recording.saw(result[0])
+        return True
 
     def judge_reset(self, held: list[Any]) -> Iterator[Finding]:
         if not outcome.has_parts(held[0], outcome.RESET):
@@ -103,44 +126,87 @@ class SingleMonitor(Monitor):
         env = self.env
         return env.observation_space is self.observations.space and env.action_space is self.actions.space
 
-    def after_step(self, action: Any, result: Any) -> None:
-        if type(result) is not tuple or len(result) != 5:
-            self.exposed = ()
-            if not outcome.has_parts(result, outcome.STEP):
-                return self.judge([outcome.wrong_result(result, outcome.STEP)])
-        if self.watches_observations:
-            self.exposed = reachable(result, 0)
-        observation, reward, terminated, truncated, info = result
-        env, observations = self.env, self.observations
+    def step(self, action: Any) -> Any:  # type: ignore[override]
+        """`Monitor.step` in one piece for the usual step, since at this cost each further function call shows."""
         try:
-            fine = (
-                observations.ok(observation)
-                and ((type(reward) in REWARD_TYPES and isfinite(reward)) or self.any_reward)
-                and (terminated is False or (type(terminated) in self.flag_types and not terminated))
-                and (truncated is False or (type(truncated) in self.flag_types and not truncated))
-                and type(info) is dict
-                and not (MASK in info or self.masked or self.mask)
-                and (
-                    not self.watches_spaces
-                    or (env.observation_space is observations.space and env.action_space is self.actions.space)
+            steps, actions = self.steps, self.actions
+            if steps >= self.clear_until:
+                return Monitor.step(self, action)
+            if type(action) in INTEGERS and action in actions.choices:
+                frozen = action
+                self.recording.actions.append(action)
+            else:
+                dtype, shape, elements_ok = actions.form
+                fits = type(action) is ndarray and action.dtype is dtype and action.shape == shape
+                if not (fits and (elements_ok is None or elements_ok(action))):
+                    return Monitor.step(self, action)
+                frozen = self.recording.keep(action)
+            self.steps, self.action = steps + 1, frozen
+            env, observations, exposed = self.env, self.observations, self.exposed
+            before = exposed and snapshot(exposed)
+            try:
+                result = env.step(action)
+            except Exception as error:
+                self.explain(error)
+                raise
+            try:
+                observation, reward, terminated, truncated, info = result if type(result) is tuple else ()
+                dtype, shape, elements_ok = observations.form
+                if type(observation) is ndarray and observation.dtype is dtype and observation.shape == shape:
+                    usual = elements_ok is None or elements_ok(observation)
+                    # Referred to by the result, the name and the argument only: the environment cannot reach it.
+                    alone = getrefcount(result[0]) == 3 and observation.base is None
+                else:
+                    usual, alone = observations.ok(observation), False
+                usual = (
+                    usual
+                    and ((type(reward) in REWARD_TYPES and isfinite(reward)) or self.any_reward)
+                    and type(info) is dict
+                    and (not info or MASK not in info)
+                    and (
+                        (env.observation_space is observations.space and env.action_space is actions.space)
+                        or not self.watches_spaces
+                    )
+                    and (terminated is False is truncated or self.settle_flags(terminated, truncated))
                 )
-            )
-        except Exception:
-            fine = False
-        if not fine:
-            self.judge(self.judge_step(observation, reward, terminated, truncated, info))
-        if self.options.rules:
-            self.apply_rules(action, *result)
-        return None
+            except Exception:
+                usual = False
+            if before or not (usual and alone):
+                observation = None  # so that its references can be counted
+                if usual:
+                    self.exposed = reachable(result, 0) if self.watches_observations else ()
+                else:
+                    self.after_step(action, result)
+            if before or (frozen is not action and action.tobytes() != frozen[3]):
+                self.look_for_changes(action, frozen, exposed, before)
+            return result
+        except GuardError as error:
+            raise error.with_traceback(None) from error.__cause__
 
-    def judge_step(
-        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
-    ) -> Iterator[Finding]:
+    def settle_flags(self, terminated: Any, truncated: Any) -> bool:
+        """If both are surely fine, note an ending and answer True."""
+        for flag in (terminated, truncated):
+            if type(flag) not in FLAG_TYPES and not (type(flag) in self.flag_types and flag in (0, 1)):
+                return False
+        if terminated or truncated:
+            self.order.end(bool(terminated), self.steps)
+            self.clear_until = -1
+        return True
+
+    def after_step(self, action: Any, result: Any) -> None:
+        self.exposed = ()
+        if not outcome.has_parts(result, outcome.STEP):
+            return self.judge([outcome.wrong_result(result, outcome.STEP)])
+        self.judge(self.judge_step(result))
+        return self.apply_rules(action, *result) if self.options.rules else None
+
+    def judge_step(self, result: Any) -> Iterator[Finding]:
+        self.exposed = reachable(result, 0) if self.watches_observations else ()
+        observation, reward, terminated, truncated, info = result
         self.mask = None
         if is_set(terminated) or is_set(truncated):
             self.order.end(is_set(terminated), self.steps)
-        fine = self.observations.ok(observation)
-        if not fine or (self.watches_spaces and not self.spaces_stand()):
+        if not self.observations.ok(observation) or (self.watches_spaces and not self.spaces_stand()):
             yield from self.read_spaces()
             yield from self.observations.judge(observation)
         if type(reward) is not float or not isfinite(reward):
@@ -162,6 +228,11 @@ class FourValueMonitor(SingleMonitor):
 
     interface = "gym21"
     flag_names = ("done",)  # type: ignore[assignment]
+
+    step = Monitor.step  # type: ignore[assignment]
+
+    def reset_ok(self, result: Any) -> bool:
+        return False
 
     def judge_reset(self, held: list[Any]) -> Iterator[Finding]:
         self.exposed = reachable(held, 0) if self.watches_observations else ()

@@ -57,11 +57,12 @@ class VectorMonitor(BatchMonitor):
         self.call = "reset", args, kwargs
         try:
             held = [self.make_call(self.env.reset, *args, **kwargs)]
-            counted = np.zeros(self.size, bool) if self.ended is None else self.ended
-            self.clocks.restart(which, self.steps)
-            self.clocks.episodes -= which & counted  # their next episode was counted when the last one ended
-            waiting = counted & ~which
-            self.ended = waiting if waiting.any() else None
+            indices, ended = which.nonzero()[0], () if self.ended is None else self.ended
+            self.clocks.restart(indices, self.steps)
+            # Their next episode was counted when the last one ended.
+            self.clocks.uncount(np.intersect1d(indices, ended).astype(int))
+            waiting = np.setdiff1d(ended, indices).astype(int)
+            self.ended = waiting if len(waiting) else None
             self.judge(self.judge_reset(held))
         finally:
             self.call = None

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._stack.layers import own
-
 State = tuple[int, str, Any]  # the layer counted from the inside, the attribute, and the bit generator's state
 
+_KINDS = frozenset({np.random.Generator, np.random.RandomState})
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
 def _generators(layers: list[Any]) -> list[tuple[int, str, Any]]:
     # From `vars`, because reading `np_random` would create a generator.
-    kinds = (np.random.Generator, np.random.RandomState)
     return [
         (depth, name, value)
         for depth, layer in enumerate(reversed(layers))
-        for name, value in own(layer, "__dict__", {}).items()
-        if type(value) in kinds
+        for name, value in vars(layer).items()
+        if type(value) in _KINDS
     ]
 
 

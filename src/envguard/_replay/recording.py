@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import zlib
+from collections import deque
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from .._frozen import ARRAY, CONTAINER_BYTES, SCALAR_BYTES, SCALARS, Freezer
+from .._frozen import ARRAY, CONTAINER_BYTES, DICT, SCALAR_BYTES, SCALARS, Freezer, thaw
 from . import generators
 from .episode import Episode
 
 MOST_BYTES = 16_000_000
 
+# A monitor may append so many scalar actions to `actions` itself before it goes through `keep` again.
+UNCOUNTED_STEPS = 1000
+
+_NOWHERE: deque[Any] = deque(maxlen=0)
 _TOO_LONG = "the episode outgrew the 16 MB that a guard keeps"
 
 
@@ -21,20 +26,20 @@ class Recording:
     def __init__(self, gap: str = "the guard did not see this episode's reset") -> None:
         self.gap: str | None = gap  # why there is no replay, if there is none
         self.lost = False  # whether the gap came up in mid-episode, which a user would not expect
-        self.room = 0
-        self.actions: list[Any] = []
+        self.room = 0  # bytes left, before SCALAR_BYTES for each action
+        self.actions: Any = _NOWHERE
         self.number = 0
         self.reset: Any = None
         self.seeded = False
         self.generators: list[generators.State] = []
-        self.fingerprint: int | None = None
+        self.first: tuple[Any] | None = None  # the first observation, frozen
         self.observed = False  # whether the caller of an AEC environment asks for observations
 
     def begin(self, number: int, args: tuple[Any, ...], kwargs: dict[str, Any], layers: list[Any]) -> None:
-        self.gap, self.room, self.actions, self.number = None, MOST_BYTES, [], number
-        self.fingerprint, self.observed, self.lost = None, False, False
-        given = dict(zip(("seed", "options"), args, strict=False)) | kwargs
-        self.reset = self._freeze(given, "reset was given")
+        self.gap, self.room, self.actions, self.number = None, MOST_BYTES - UNCOUNTED_STEPS * SCALAR_BYTES, [], number
+        self.first, self.observed, self.lost = None, False, False
+        given = dict(zip(("seed", "options"), args, strict=False)) | kwargs if args else kwargs
+        self.reset = self._freeze(given, "reset was given") if given else (DICT, (), ())
         self.seeded = given.get("seed") is not None
         try:
             self.generators = [] if self.seeded else generators.capture(layers)
@@ -43,17 +48,19 @@ class Recording:
 
     def keep(self, action: Any) -> Any:
         """Record an action, and return its frozen copy."""
-        kind = type(action)
-        if kind in SCALARS:
+        if type(action) is ndarray and not (dtype := action.dtype).hasobject:
+            frozen: Any = ARRAY, dtype, action.shape, (data := action.tobytes())
+            self.room -= CONTAINER_BYTES + len(data)
+        elif type(action) in SCALARS:
             frozen = action
-            self.room -= SCALAR_BYTES
-        elif kind is ndarray and not action.dtype.hasobject:
-            frozen = ARRAY, action.dtype, action.shape, action.tobytes()
-            self.room -= CONTAINER_BYTES + action.nbytes
+        elif type(action) is dict and SCALARS.issuperset(map(type, values := tuple(action.values()))):
+            frozen = DICT, tuple(action), values
+            self.room -= CONTAINER_BYTES + SCALAR_BYTES * len(values)
         else:
             frozen = self._freeze(action, "an action held")
-        if self.room > 0:
-            self.actions.append(frozen)
+        actions = self.actions
+        if self.room > len(actions) * SCALAR_BYTES:
+            actions.append(frozen)
         elif self.gap is None:
             self.abandon(_TOO_LONG, lost=True)
         return frozen
@@ -68,12 +75,18 @@ class Recording:
         return frozen
 
     def abandon(self, why: str, lost: bool = False) -> None:
-        self.gap, self.lost, self.room, self.actions, self.reset = why, lost, 0, [], None
+        self.gap, self.lost, self.room, self.actions, self.reset, self.first = why, lost, 0, _NOWHERE, None, None
 
     def saw(self, observation: Any) -> None:
         """Note the episode's first observation, by which a replay knows that it is the same episode."""
-        if self.gap is None:
-            self.fingerprint = fingerprint(observation)
+        freezer = Freezer()
+        frozen = freezer.freeze(observation)
+        if freezer.size < self.room // 2:
+            self.first, self.room = (frozen,), self.room - freezer.size
+
+    @property
+    def fingerprint(self) -> int | None:
+        return None if self.first is None else _fingerprint(thaw(self.first[0]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Tree search copies an environment at every node, and must not copy its past each time.
@@ -101,7 +114,7 @@ class Recording:
         )
 
 
-def fingerprint(observation: Any) -> int | None:
+def _fingerprint(observation: Any) -> int | None:
     """A checksum of the numbers in an observation. Mending a dtype or a container leaves it the same."""
     try:
         with np.errstate(all="ignore"):
@@ -114,8 +127,6 @@ def _checksum(value: Any, checksum: int, budget: list[int]) -> int:
     budget[0] -= 1
     if budget[0] < 0:
         return checksum
-    if type(value) is ndarray and value.dtype == np.uint8 and value.size > 1000:
-        return zlib.crc32(value.tobytes(), checksum)
     if type(value) is ndarray or (type(value) in SCALARS and value is not None):
         return zlib.crc32(np.asarray(value, "<f4").tobytes(), checksum)
     if isinstance(value, str):

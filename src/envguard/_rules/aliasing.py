@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from .._frozen import freeze, has_changed, thaw
+from .._frozen import bytes_differ, freeze, has_changed, thaw
 from .._spaces.model import child_key
 from .._text import show
 from .._violation import CALL, Finding
@@ -20,50 +20,51 @@ from .._violation import CALL, Finding
 Part = tuple[tuple[Any, ...], Any]  # the keys that lead to it, and the object
 
 # The container's reference, and that of getrefcount's own argument.
-_ALONE = 2
+ALONE = 2
 _CONTAINERS = (dict, list, tuple)
 _DEEPEST = 6
 
 
 def reachable(holder: Any, key: Any) -> tuple[Part, ...]:
     """The parts of `holder[key]` that something else refers to. Call it before binding them to any name."""
-    if getrefcount(holder[key]) == _ALONE and type(holder[key]) is ndarray and holder[key].base is None:
+    shared = getrefcount(holder[key]) > ALONE
+    value = holder[key]
+    if type(value) is ndarray:
+        return (((), value),) if shared or (value.base is not None and _borrows_memory(value)) else ()
+    if not isinstance(value, _CONTAINERS):
         return ()
+    return (((), value),) if shared else _reachable_inside(value, _DEEPEST)
+
+
+def _reachable_inside(holder: Any, depth: int) -> tuple[Part, ...]:
+    """For a container that only its own holder refers to."""
     parts: list[Part] = []
-    _collect(holder, (key,), None, parts, _DEEPEST)
-    return tuple(parts)
-
-
-def _collect(holder: Any, keys: Any, path: tuple[Any, ...] | None, parts: list[Part], depth: int) -> None:
-    for key in keys:
-        shared = getrefcount(holder[key]) > _ALONE
+    for key in holder if isinstance(holder, dict) else range(len(holder)):
+        shared = getrefcount(holder[key]) > ALONE
         value = holder[key]
         if type(value) is ndarray:
             if shared or (value.base is not None and _borrows_memory(value)):
-                parts.append((() if path is None else (*path, key), value))
+                parts.append(((key,), value))
         elif isinstance(value, _CONTAINERS):
-            here = () if path is None else (*path, key)
             if shared:
-                parts.append((here, value))
+                parts.append(((key,), value))
             elif depth:
-                _collect(value, value if isinstance(value, dict) else range(len(value)), here, parts, depth - 1)
-        del value
+                parts += [((key, *keys), part) for keys, part in _reachable_inside(value, depth - 1)]
+    return tuple(parts)
 
 
 def _borrows_memory(view: Any) -> bool:
-    return type(view.base) is not ndarray or view.base.base is not None or getrefcount(view.base) > _ALONE
+    return type(view.base) is not ndarray or view.base.base is not None or getrefcount(view.base) > ALONE
 
 
 def reachable_by_agent(result: Any) -> tuple[Part, ...]:
     """For a result whose first value has the observations by agent. That dict itself may be used again."""
-    shared = getrefcount(result[0]) > _ALONE
+    shared = getrefcount(result[0]) > ALONE
     if not isinstance(result[0], dict):
         return ()
     if shared:
         return tuple(((agent,), value) for agent, value in result[0].items() if isinstance(value, ndarray | dict))
-    parts: list[Part] = []
-    _collect(result[0], result[0], (), parts, _DEEPEST)
-    return tuple(parts)
+    return _reachable_inside(result[0], _DEEPEST)
 
 
 def snapshot(parts: tuple[Part, ...]) -> list[Any]:
@@ -72,7 +73,7 @@ def snapshot(parts: tuple[Part, ...]) -> list[Any]:
 
 def first_overwritten(parts: tuple[Part, ...], before: list[Any]) -> tuple[Any, ...] | None:
     for (keys, value), old in zip(parts, before):  # noqa: B905 (strict is slower)
-        if value.tobytes() != old if type(value) is ndarray else has_changed(value, old):
+        if bytes_differ(value, old) if type(value) is ndarray else has_changed(value, old):
             return keys
     return None
 

@@ -86,14 +86,13 @@ def judge_info_list(infos: Any, size: int) -> Iterator[Finding]:
 
 
 def judge_next_step(resetting: Any, rewards: Any, ended: Any) -> Iterator[Finding]:
-    """In next-step mode, the step after an ending only resets: no reward, and no flag."""
-    if index := first_true(resetting & ended):
-        yield _breaks(NEXT_STEP, "a set flag on the step after its episode ended, which should only reset it", index)
-    elif rewards is not None and (index := first_true(resetting & (rewards != 0))):
-        reward = show(element(rewards, index))
-        yield _breaks(
-            NEXT_STEP, f"reward {reward} on the step after its episode ended, which should only reset it", index
-        )
+    """In next-step mode, the step after an ending only resets: no reward, and no flag. `resetting` has indices."""
+    after = "on the step after its episode ended, which should only reset it"
+    if index := first_true(ended[resetting]):
+        yield _breaks(NEXT_STEP, f"a set flag {after}", (int(resetting[index]),))
+    elif rewards is not None and (index := first_true(rewards[resetting] != 0)):
+        position = (int(resetting[index]),)
+        yield _breaks(NEXT_STEP, f"reward {show(element(rewards, position))} {after}", position)
 
 
 def judge_final_obs(mode: str, infos: Any, ended: Any) -> Iterator[Finding]:
@@ -113,26 +112,46 @@ def _breaks(mode: str, what: str, index: tuple[int, ...]) -> Finding:
 
 
 class Clocks:
-    """Episode and step numbers for each sub-environment, kept as the tick at which its episode began."""
+    """Episode and step numbers for each sub-environment, kept as the tick at which its episode began.
+
+    The numbers are seldom read, so restarts are noted and booked in bulk.
+    """
 
     def __init__(self, size: int) -> None:
-        self.began: Any = np.zeros(size, np.int64)
-        self.episodes: Any = np.zeros(size, np.int64)
+        self._began: Any = np.zeros(size, np.int64)
+        self._episodes: Any = np.zeros(size, np.int64)
+        self._indices: list[Any] = []
+        self._ticks: list[int] = []
 
-    def restart(self, which: Any, tick: int) -> None:
-        if type(which) is np.ndarray and type(self.began) is np.ndarray:
-            indices = which.nonzero()[0]
-            self.began[indices] = tick
-            self.episodes[indices] += 1
+    def restart(self, indices: Any, tick: int) -> None:
+        self._indices.append(indices)
+        self._ticks.append(tick)
+        if len(self._ticks) >= 128:
+            self._book()
+
+    def restart_on_device(self, flags: Any, tick: int) -> None:
+        """Finding the indices would wait for the device."""
+        self._book()
+        if type(self._began) is np.ndarray:
+            self._began, self._episodes = beside(self._began, flags), beside(self._episodes, flags)
+        self._began = self._began + flags * (tick - self._began)
+        self._episodes = self._episodes + flags
+
+    def _book(self) -> None:
+        if not self._ticks:
             return
-        if type(self.began) is np.ndarray:
-            self.began, self.episodes = beside(self.began, which), beside(self.episodes, which)
-        elif type(which) is np.ndarray:
-            which = beside(which, self.began)
-        self.began = self.began + which * (tick - self.began)
-        self.episodes = self.episodes + which
+        if type(self._began) is not np.ndarray:  # only after a reset
+            self._began, self._episodes = np.array(self._began.tolist()), np.array(self._episodes.tolist())
+        indices = np.concatenate(self._indices)
+        self._began[indices] = np.repeat(self._ticks, [len(each) for each in self._indices])  # the last one stands
+        self._episodes += np.bincount(indices, minlength=len(self._episodes))
+        self._indices, self._ticks = [], []
 
-    def oldest(self) -> tuple[int, int]:
-        """The index of the sub-environment with the longest episode, and the tick at which that began."""
-        index = int(self.began.argmin())
-        return index, int(self.began[index])
+    def uncount(self, indices: Any) -> None:
+        self._book()
+        self._episodes[indices] -= 1
+
+    def numbers(self, tick: int) -> tuple[Any, Any]:
+        """The episode and the step of each sub-environment."""
+        self._book()
+        return self._episodes + 0, tick - self._began

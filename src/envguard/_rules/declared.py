@@ -8,7 +8,7 @@ from typing import Any
 
 from .._levels import Muted
 from .._spaces.diagnosis import diagnose
-from .._spaces.fast import always, compile_test
+from .._spaces.fast import NO_FORM, always, common_choices, compile_test, usual_form
 from .._spaces.model import Anything, Node, Role, is_space, model
 from .._spaces.site import Site
 from .._text import show, show_exception, show_typed
@@ -20,7 +20,7 @@ Reader = Callable[[], Any]
 class Declared:
     """One observation or action space. `ok(value)` is its fast test."""
 
-    __slots__ = ("known", "node", "ok", "rebuilt", "site", "space")
+    __slots__ = ("choices", "form", "known", "node", "ok", "rebuilt", "site", "space")
 
     def __init__(self, role: Role, muted: Muted) -> None:
         self.site = Site(role, muted)
@@ -28,7 +28,8 @@ class Declared:
         self.rebuilt = False  # every read gives a new object, so only a comparison would show a change
         self.space: Any = None
         self.node: Node = Anything()
-        self.ok = always
+        self.ok, self.form = always, NO_FORM
+        self.choices: frozenset[int] = frozenset()
 
     def read(
         self, reader: Reader, to_model: Callable[[Any], Node] = model, like: Declared | None = None
@@ -50,7 +51,8 @@ class Declared:
             changed = self.known and node != self.node and node != to_model(old)
             self.space, self.known = space, True
             if like is not None and node == like.node:
-                self.node, self.ok = like.node, like.ok
+                self.node = like.node
+                self.compile_like(like)
             elif node != self.node:
                 self.node = node
                 self.compile()
@@ -65,7 +67,11 @@ class Declared:
             yield Finding("space.rebuilt", f"{name} is a new object each time it is read", path=name, key=name)
 
     def compile(self) -> None:
-        self.ok = compile_test(self.node, self.site)
+        self.ok, self.choices = compile_test(self.node, self.site), common_choices(self.node)
+        self.form = NO_FORM if self.ok is always else usual_form(self.node, self.site)
+
+    def compile_like(self, other: Declared) -> None:
+        self.ok, self.choices, self.form = other.ok, other.choices, other.form
 
     def judge(self, value: Any) -> Iterator[Finding]:
         return iter(()) if self.ok(value) else diagnose(self.node, value, self.site)

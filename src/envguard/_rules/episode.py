@@ -26,7 +26,11 @@ class Limit(NamedTuple):
 
 def tightest(limits: Iterable[Limit], muted: Muted) -> int:
     """The number of steps up to which there is nothing to say."""
-    return min((limit.steps for limit in limits if not muted(limit.code)), default=UNLIMITED)
+    steps = UNLIMITED
+    for limit in limits:
+        if limit.steps < steps and not muted(limit.code):
+            steps = limit.steps
+    return steps
 
 
 def judge_length(limits: Iterable[Limit], taken: int, rate: str) -> Iterator[Finding]:

@@ -23,6 +23,12 @@ REWARD_TYPES = frozenset({float, int, bool, np.float64, np.float32, np.int64, np
 FLAG_TYPES = frozenset({bool, np.bool_})
 
 
+def rewards_ok(rewards: dict[Any, Any]) -> bool:
+    """Surely fine? A reward that is no finite number makes the sum raise, or something else than a finite number."""
+    total = sum(rewards.values())
+    return type(total) in REWARD_TYPES and math.isfinite(total)
+
+
 def has_parts(result: Any, names: tuple[str, ...]) -> bool:
     return isinstance(result, tuple | list) and len(result) == len(names)
 
@@ -104,6 +110,8 @@ def _flag_kind(flag: Any) -> str:
 
 def is_set(flag: Any) -> bool:
     """A flag that is no scalar counts as not set."""
+    if type(flag) in FLAG_TYPES:
+        return bool(flag)
     return _flag_kind(flag) in "biuf" and not is_traced(flag) and bool(flag)
 
 

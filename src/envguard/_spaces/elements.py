@@ -37,7 +37,13 @@ def elements_test(dtype: np.dtype[Any], shape: tuple[int, ...], low: Any, high: 
     if len(shape) == 1 and size <= _FEW_ELEMENTS:
         return _one_by_one(np.broadcast_to(low, shape), np.broadcast_to(high, shape))
     if low.ndim == high.ndim == 0:
-        return _by_extremes(low.item(), high.item())
+        return (
+            _from_zero(dtype, high.item()) if dtype.kind == "i" and low == 0 else _by_extremes(low.item(), high.item())
+        )
+    # In full, since NumPy is slow to broadcast along a short last axis.
+    low, high = (np.ascontiguousarray(np.broadcast_to(bound, shape)) for bound in (low, high))
+    if dtype.kind == "f" and np.all(low == -high):
+        return lambda array: 0 not in (abs(array) <= high).tobytes()
     return lambda array: 0 not in ((array >= low) & (array <= high)).tobytes()
 
 
@@ -85,6 +91,11 @@ def _finite(dtype: np.dtype[Any], size: int) -> Test:
 
 
 def finite(array: Any) -> bool:
+    # One pass with no array in between, and unlike dot it is silent under np.seterr. A longer float64 array would
+    # wake OpenBLAS's threads.
+    size, letter = array.size, array.dtype.char
+    if size > _SOME_ELEMENTS and (letter == "f" or (letter == "d" and size <= 10_000)):
+        return math.isfinite(np.vdot(array, array))
     return 0 not in np.isfinite(array).tobytes()
 
 
@@ -120,6 +131,12 @@ def _one_by_one(low: Any, high: Any) -> Test:
         return True
 
     return test
+
+
+def _from_zero(dtype: np.dtype[Any], high: int) -> Test:
+    """Read as unsigned, a negative integer is above any bound, so one pass is enough."""
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    return lambda array: 0 <= array.item(array.view(unsigned).argmax()) <= high
 
 
 def _by_extremes(low: float, high: float) -> Test:

@@ -17,8 +17,12 @@ from .elements import Test, elements_test, finite
 from .model import Anything, Array, Custom, Keyed, Node, Product, Repeated, Text
 from .site import Site
 
-_INTEGERS = frozenset({int, *(np.dtype(letter).type for letter in np.typecodes["AllInteger"])})
+INTEGERS = frozenset({int, *(np.dtype(letter).type for letter in np.typecodes["AllInteger"])})
 _NUMBERS = frozenset({int, float})
+
+
+Form = tuple[Any, Any, Test | None]
+NO_FORM: Form = None, None, None
 
 
 def always(value: Any) -> bool:
@@ -58,13 +62,26 @@ def _compile(node: Node, site: Site) -> Test:
     return never
 
 
+def usual_form(node: Node, site: Site) -> Form:
+    """An array test in its parts, for a step path that cannot spare the call: dtype, shape, and test of the elements."""
+    return (node.dtype, node.shape, _elements(node, node.dtype, site)) if isinstance(node, Array) else NO_FORM
+
+
+def common_choices(node: Node) -> frozenset[int]:
+    """The first values of a Discrete space. For one of the INTEGERS, a set is quicker than two comparisons."""
+    if not (isinstance(node, Array) and node.kind == "Discrete" and not node.shape):
+        return frozenset()
+    return frozenset(range(int(node.low), min(int(node.high) + 1, int(node.low) + 64)))
+
+
 def _discrete(node: Array, site: Site) -> Test:
     low, high = (int(node.low), int(node.high)) if site.wants("range") else (-(2**63), 2**63 - 1)
+    common = common_choices(node)
     as_array = _array(node, site)
 
     def test(value: Any) -> bool:
-        if type(value) in _INTEGERS:
-            return low <= value.__index__() <= high  # type: ignore[no-any-return]
+        if type(value) in INTEGERS:
+            return value in common or low <= int(value) <= high
         return as_array(value)
 
     return test

@@ -8,7 +8,7 @@ from typing import Any
 from .._libraries import is_instance
 from .._rules.episode import UNLIMITED, Limit
 from .._text import type_name
-from .layers import has_layer, is_a, layers_of, own, wrapped_layers
+from .layers import has_layer, is_a, layers_of, wrapped_layers
 
 
 class Limits:
@@ -19,7 +19,8 @@ class Limits:
         self.layers = wrapped_layers(env)
         self.time_limits = [layer for layer in self.layers if is_a(layer, "TimeLimit")]
         # PettingZoo's own environments keep max_cycles one level further in. MultiEpisode strings episodes together.
-        core = layers_of(self.layers[-1])[:2]
+        below = layers_of(self.layers[-1])[1:2] if is_a(self.layers[-1], "AECEnv", "ParallelEnv") else []
+        core = [self.layers[-1], *below]
         self.guessed_from = [] if has_layer(self.layers, "MultiEpisodeEnv", "MultiEpisodeParallelEnv") else core
         self.is_vector = is_instance(env, "gymnasium.vector", "VectorEnv")
         # Old Gym leaves the registered limit in the spec of an environment that was unwrapped to be rid of it.
@@ -27,18 +28,24 @@ class Limits:
 
     def read(self) -> list[Limit]:
         """The binding limit, if there is one, and then the guessed one."""
-        return [limit for limit in (self._binding(), None if self.argument else self._guessed()) if limit]
+        limits: list[Limit] = []
+        try:
+            limits += filter(None, [self._binding()])
+            limits += filter(None, [None if self.argument else self._guessed()])
+        except Exception:  # a property that is not ready yet declares nothing
+            return limits
+        return limits
 
     def _binding(self) -> Limit | None:
         if self.argument:
             return Limit(self.argument, "max_episode_steps")
         for layer in self.time_limits:
-            if steps := _steps(own(layer, "_max_episode_steps")):
+            if steps := _steps(layer._max_episode_steps):
                 return Limit(steps, "the limit of TimeLimit")
         core = self.layers[-1]
         if self.trusts_spec and not self.is_vector and (steps := _spec_steps(core)):
             return Limit(steps, "spec.max_episode_steps")
-        if steps := _steps(own(core, "max_episode_steps")):
+        if steps := _steps(getattr(core, "max_episode_steps", None)):
             return Limit(steps, f"{type_name(core)}.max_episode_steps")
         return None
 
@@ -47,13 +54,13 @@ class Limits:
             return Limit(steps, "spec.max_episode_steps", binding=False)
         for layer in self.guessed_from:
             for name in ("max_cycles", "max_steps"):
-                if hasattr(layer, name) and (steps := _steps(own(layer, name))):
+                if steps := _steps(getattr(layer, name, None)):
                     return Limit(steps, name, binding=False)
         return None
 
 
 def _spec_steps(layer: Any) -> int | None:
-    spec = own(layer, "spec")
+    spec = getattr(layer, "spec", None)
     if spec is None:
         return None
     # make_vec(..., max_episode_steps=n) leaves the registered limit in the spec, and n in its kwargs.
@@ -63,6 +70,6 @@ def _spec_steps(layer: Any) -> int | None:
 
 
 def _steps(value: Any) -> int | None:
-    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
+    if value is None or type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         return None
     return -int(-value // 1) if 1 <= value < UNLIMITED else None

@@ -27,6 +27,7 @@ class Guard:
     """The monitor has all the state, as the two attribute hooks slow every access to this object."""
 
     _kind: ClassVar[str]
+    _shortcuts: ClassVar[tuple[str, ...]] = ()
     _guard_names: ClassVar[frozenset[str]] = frozenset({"env", "_monitor", "_saved_kwargs", "_cached_spec"})
 
     env: Any
@@ -37,7 +38,14 @@ class Guard:
             raise TypeError(f"{type(self).__name__} cannot guard a {type_name(env)}; envguard.wrap picks the guard")
         parsed = Options.parse(**options)
         # No library's __init__ is called: each keeps copies of attributes, which would hide the live ones.
-        vars(self).update(env=env, _monitor=monitor_for(env, parsed), _saved_kwargs=parsed.plain(), _cached_spec=None)
+        vars(self).update(_saved_kwargs=parsed.plain(), _cached_spec=None)
+        self._attach(env, monitor_for(env, parsed))
+
+    def _attach(self, env: Any, monitor: Monitor) -> None:
+        vars(self).update(env=env, _monitor=monitor)
+        # Straight to the monitor, which saves a call on every step. A subclass's own methods must not be skipped.
+        for name in self._shortcuts if type(self).__module__ == "envguard" and isinstance(monitor, Monitor) else ():
+            vars(self)[name] = getattr(monitor, name)
 
     # It shows `seed` and `options` by name, as checkers demand, and passes on just what it was given.
     @functools.wraps(gymnasium.Wrapper.reset, assigned=(), updated=())
@@ -70,8 +78,8 @@ class Guard:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "env":
-            vars(self)["_monitor"] = monitor_for(value, self._monitor.options)
-        if self._is_own(name):
+            self._attach(value, monitor_for(value, self._monitor.options))
+        elif self._is_own(name):
             vars(self)[name] = value
         else:
             setattr(self.env, name, value)

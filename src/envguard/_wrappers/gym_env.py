@@ -15,3 +15,4 @@ class GymGuard(Guard, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorAr
     """What `envguard.wrap` returns for a `gymnasium.Env`."""
 
     _kind = "gym"
+    _shortcuts = ("step",)

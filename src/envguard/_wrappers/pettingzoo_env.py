@@ -26,6 +26,7 @@ class AECGuard(Guard, BaseWrapper):  # type: ignore[type-arg]
     """What `envguard.wrap` returns for a `pettingzoo.AECEnv`."""
 
     _kind = "aec"
+    _shortcuts = ("step", "observe", "last")
 
     def observe(self, agent: Any) -> Any:
         return self._monitor.observe(agent)  # type: ignore[attr-defined]

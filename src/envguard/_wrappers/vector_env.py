@@ -16,6 +16,7 @@ class VectorGuard(Guard, VectorWrapper):  # type: ignore[type-arg]
     """What `envguard.wrap` returns for a `gymnasium.vector.VectorEnv`."""
 
     _kind = "vector"
+    _shortcuts = ("step",)
 
     def step(self, actions: Any) -> Any:
         return super().step(actions)

@@ -34,6 +34,7 @@ class SingleMonitor(Monitor):
         self.observations = Declared(OBSERVATION, self.muted)
         self.actions = Declared(ACTION, self.muted)
         self.mask: Mask | None = None
+        self.choose_tests()
         # The step at which a layer below starts the next episode by itself: Gymnasium 1 spends a step on the reset.
         self.autoreset_at = None
         if has_layer(self.layers, "Autoreset", "AutoResetWrapper"):

@@ -23,10 +23,11 @@ def locate(layer: Any) -> str:
     try:
         file, line = inspect.getsourcefile(cls), inspect.getsourcelines(cls)[1]
     except Exception:  # classes from a notebook or a pickle have no source, but their methods know their place
-        codes = [member.__code__ for member in vars(cls).values() if inspect.isfunction(member)]
-        if not codes:
+        method = next(filter(inspect.isfunction, vars(cls).values()), None)
+        if method is None:
             return cls.__name__
-        file, line = codes[0].co_filename, codes[0].co_firstlineno
+        file, line = method.__code__.co_filename, method.__code__.co_firstlineno
+        file = method.__globals__.get("__file__", file) if file.startswith("<") else file
     return f"{cls.__name__} ({os.path.basename(file or '')}:{line})"
 
 

@@ -41,6 +41,9 @@ from .pickling import culprits
 # Without a number of steps: at least the first, and on to the end of an episode within the other two.
 _FEWEST_STEPS, _MOST_STEPS, _MOST_SECONDS = 200, 5000, 10
 
+# What cloudpickle gives as the file of code that it sends by value.
+_NO_FILE = "<dynamic-code>"
+
 
 class Probe:
     def __init__(self, job: Job, channel: Channel) -> None:
@@ -48,6 +51,8 @@ class Probe:
         self.stack_file = open(channel.path("stack"), "w")  # noqa: SIM115 (faulthandler needs it to the end)
         self.said: set[tuple[str, str | None]] = set()
         self.log = InfoLog()
+        # After a fork, touching the timer waits for ever if the parent had one running, as pytest may.
+        self.has_timer = job.backend != "fork"
 
     def run(self) -> None:
         self.watch_for_death()
@@ -90,11 +95,13 @@ class Probe:
 
     def enter(self, phase: str, episode: int | None = None, step: int | None = None) -> None:
         self.channel.post("phase", phase, episode, step)
-        faulthandler.dump_traceback_later(self.job.timeout, file=self.stack_file)
+        if self.has_timer:
+            faulthandler.dump_traceback_later(self.job.timeout, file=self.stack_file)
 
     def meet(self, name: str, message: Any = None) -> Any:
         """Wait until all workers are here, so that the copies are alive at the same time."""
-        faulthandler.cancel_dump_traceback_later()
+        if self.has_timer:
+            faulthandler.cancel_dump_traceback_later()
         self.channel.post("waiting", name, message)
         return self.channel.wait_for(name)
 
@@ -136,7 +143,10 @@ class Probe:
             for env_id, spec in job.registry.items():
                 with contextlib.suppress(Exception):
                     gymnasium.registry.setdefault(env_id, pickle.loads(spec))
-            return pickle.loads(job.factories)
+            factories = pickle.loads(job.factories)
+            if _NO_FILE.encode() in job.factories:
+                _restore_file_names()
+            return factories
         finally:
             del os.environ[IMPORTING], process._inheriting
 
@@ -236,6 +246,18 @@ class Probe:
                 self.say(Finding("factory.shared", f"the factory returns the same {name} instance for every copy"))
             else:
                 other.close()
+
+
+def _restore_file_names() -> None:
+    """So that stacks name the user's file."""
+    for each in gc.get_objects():
+        if type(each) is types.FunctionType and each.__code__.co_filename == _NO_FILE and "__file__" in each.__globals__:
+            each.__code__ = _with_file(each.__code__, str(each.__globals__["__file__"]))
+
+
+def _with_file(code: types.CodeType, file: str) -> types.CodeType:
+    inner = tuple(_with_file(each, file) if isinstance(each, types.CodeType) else each for each in code.co_consts)
+    return code.replace(co_filename=file, co_consts=inner)
 
 
 def _spaces_of(env: Any) -> Iterator[tuple[str, Any]]:

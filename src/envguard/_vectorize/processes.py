@@ -133,6 +133,12 @@ class ForkedWorker(LocalWorker):
         finally:
             real_exit(0)
 
+    def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
+        if self.pid is not None and self.exit_code() is None:
+            os.kill(self.pid, signal.SIGTERM)  # on which it writes its stack
+            time.sleep(0.3)
+        return super().remains()
+
     def exit_code(self, options: int = getattr(os, "WNOHANG", 0)) -> int | None:
         if self.status is None and self.pid is not None:
             pid, status = os.waitpid(self.pid, options)

@@ -1,0 +1,64 @@
+# Each target sets up a virtual environment of its own, .venv-NAME, from requirements/NAME.txt.
+PYTHON ?= python3
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.13
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint test-trainers test-zoo test-oldest test-newest test-install bench clean
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv-test/ready
+	.venv-test/bin/pytest -q -n auto
+
+lint: .venv-lint/ready
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy
+
+# This also runs the plain tests under RLlib's pin of Gymnasium.
+test-trainers: .venv-trainers/ready
+	scripts/loopback-only .venv-trainers/bin/pytest -q -n auto
+	scripts/loopback-only .venv-trainers/bin/pytest -q tests/trainers
+
+test-zoo: .venv-zoo/ready
+	.venv-zoo/bin/pytest -q -n auto tests/zoo
+
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -q -n auto
+
+test-newest: .venv-newest/ready
+	.venv-newest/bin/pytest -q -n auto
+
+test-install:
+	PYTHON=$(PYTHON) scripts/test-install
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python bench/cost.py
+	.venv-bench/bin/python bench/real.py
+	.venv-bench/bin/python bench/soak.py
+
+clean:
+	rm -rf .venv-*
+
+.venv-%/ready: pyproject.toml requirements/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(if $(filter $*,trainers bench),$(@D)/bin/pip install -q $(TORCH))
+	$(@D)/bin/pip install -q -e . -r requirements/$*.txt
+	touch $@
+
+.venv-trainers/ready: requirements/test.txt
+
+.venv-newest/ready: pyproject.toml requirements/test.txt
+	$(NEWEST_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install -q -e . -r requirements/test.txt
+	touch $@
+
+# Gym 0.21's metadata is refused by newer tools.
+.venv-oldest/ready: pyproject.toml requirements/oldest.txt
+	$(OLDEST_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install -q pip==23.0.1 setuptools==65.5.0 wheel==0.38.4
+	$(@D)/bin/pip install -q -e . -r requirements/oldest.txt
+	$(@D)/bin/pip install -q --no-build-isolation --no-deps gym==0.21.0
+	touch $@

@@ -46,7 +46,7 @@ class Player:
     def reset(self, **kwargs: Any) -> None:
         if self.monitor.interface != "gym21":
             return self.take(self.monitor.reset(**kwargs), outcome.RESET)
-        if (seed := kwargs.pop("seed", None)) is not None:
+        if (seed := kwargs.pop("seed", None)) is not None and hasattr(self.env, "seed"):
             self.env.seed(seed)
         return self.take((self.monitor.reset(**kwargs), {}), outcome.RESET)
 

@@ -106,8 +106,8 @@ class Failure:
 
 
 def _with_error(levels: Levels, code: str) -> Levels:
-    """ENVGUARD or `check` may have made an error of a warning."""
-    if levels.of(code) == "error" or (levels.of(code) is None and levels.lists(code)):
+    """ENVGUARD or `check` may have made an error of a warning, and a guard inside the stack may allow it."""
+    if code in levels.error or (levels.of(code) is None and levels.lists(code)):
         return levels
     return replace(levels, warn=tuple(each for each in levels.warn if each != code), error=(*levels.error, code))
 

@@ -1,0 +1,106 @@
+"""check_training and check_policy without trainers. tests/trainers holds them against the real ones."""
+
+import argparse
+import dataclasses
+import warnings
+
+import gymnasium
+import numpy as np
+import pytest
+from envs import BOX, Scripted, error_of
+from gymnasium.spaces import Box, Dict
+
+import envguard
+
+VERL = {"train_size": 64, "data.train_batch_size": 32}
+GPUS = {"actor_rollout_ref.rollout.n": 1, "trainer.n_gpus_per_node": 4, "data.train_batch_size": 32}
+
+# The trainer, settings that just work, the change that breaks them, and its code.
+BOUNDARIES = [
+    ("tensorforce", {"max_episode_timesteps": 100}, {"max_episode_timesteps": 99}, "training.crash"),
+    ("Tensorforce", {"memory": 1100, "batch_size": 10}, {"memory": 1099}, "training.crash"),
+    ("tensorforce", {"agent": "dqn", "memory": 100, "batch_size": 10}, {"memory": 99}, "training.crash"),
+    ("VAGEN", VERL | {"train_size": 32}, {"train_size": 31}, "training.crash"),
+    ("verl", VERL | {"actor.ppo_mini_batch_size": 32}, {"actor.ppo_mini_batch_size": 33}, "training.crash"),
+    ("verl", GPUS, {"data.train_batch_size": 30}, "training.crash"),
+    ("verl", GPUS | {"tensor_model_parallel_size": 2}, {"tensor_model_parallel_size": 3}, "training.crash"),
+    ("verl", VERL | {"total_epochs": 5, "total_training_steps": 10}, {"total_epochs": 4}, "training.stops_early"),
+    ("skrl.ppo", {"rollouts": 8, "memory_size": 8}, {"memory_size": 9}, "training.nan"),
+    ("sb3.PPO", {"n_envs": 3, "n_steps": 10, "batch_size": 15}, {"batch_size": 16}, "training.waste"),
+    ("sb3.DQN", {"learning_starts": 99, "total_timesteps": "1e2"}, {"learning_starts": 100}, "training.no_updates"),
+    ("cleanrl.PPO", {"num_envs": 2, "num_steps": 8, "total_timesteps": 16}, {"total_timesteps": 15}, "training.no_updates"),
+    ("cleanrl.PPO", {"num_envs": 2, "num_steps": 8, "num_minibatches": 4}, {"num_minibatches": 5}, "training.nan"),
+]
+
+
+def violations(*args, **kwargs):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return envguard.check_training(*args, **kwargs).violations
+        except envguard.GuardError as error:
+            return error.report.violations
+
+
+@pytest.mark.parametrize(("trainer", "config", "change", "code"), BOUNDARIES)
+def test_both_sides_of_a_boundary_and_that_the_fix_works(trainer, config, change, code):
+    assert violations(trainer, config, max_episode_steps=100) == ()
+    (violation,) = violations(trainer, config | change, max_episode_steps=100)
+    assert violation.code == code
+    key, values = violation.message.split("the nearest that work: ")[1].split("\n")[0].split(";")[0].split("=")
+    for value in values.split(" or "):
+        assert violations(trainer, config | change | {key: value}, max_episode_steps=100) == ()
+
+
+def test_the_environment_gives_its_sizes():
+    envs = gymnasium.vector.SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * 4)
+    assert "4 * 499 = 1996" in violations("sb3.HER", {"learning_starts": 1000}, env=envs)[0].message
+    frames = Scripted(Box(0, 255, (84, 84, 4), np.uint8))
+    assert violations("sb3.DQN", {"buffer_size": 1e9}, env=frames)[0].code == "training.memory"
+    assert violations("sb3.DQN", {"buffer_size": 1e3}, env=frames) == ()
+
+
+def test_the_forms_of_a_config():
+    Args = dataclasses.make_dataclass("Args", ["n_steps", "batch_size", "tag"])
+    nested = {"algo": {"n_steps": 8.0, "batch_size": "1"}, "eval": {"batch_size": 4}}
+    for config in (Args(8, 1, "x"), argparse.Namespace(n_steps=8, batch_size=1), nested):
+        assert [each.code for each in violations("sb3.PPO", config, num_envs=1)] == ["training.crash"]
+
+
+@pytest.mark.parametrize("value", [0, -4, "many", 1.5, True, float("nan")])
+def test_a_size_that_is_no_positive_number_names_its_key(value):
+    (violation,) = violations("sb3.PPO", {"ppo.n_steps": value})
+    assert (violation.code, violation.path) == ("training.value", "ppo.n_steps")
+
+
+def test_skipped_rules_are_listed_and_all_skipped_is_no_pass():
+    report = envguard.check_training("sb3.PPO", {"batch_size": 64})
+    assert list(report.not_checked.values()) == ["no value for n_envs, n_steps"] * 2
+    with pytest.raises(ValueError, match="n_steps.*batch_size"):
+        envguard.check_training("sb3.PPO", {"batchsize": 64})
+    with pytest.raises(ValueError, match="Did you mean 'sb3.PPO'"):
+        envguard.check_training("sb3.POO", {})
+
+
+@pytest.mark.parametrize(
+    ("policy", "code"),
+    [
+        (lambda x: np.tanh(x["at"][:2]), "policy.rows"),
+        (lambda x: np.tanh(x["at"]).squeeze(), "policy.rows"),
+        (lambda x: x["at"].reshape(2, 3), "policy.crash"),
+        (lambda x: x["at"][:, :2], "policy.action"),
+        (lambda x: x["at"] * np.nan, "policy.nan"),
+        (lambda x: np.zeros_like(x["at"]), "policy.constant"),
+        (lambda x: np.tanh(x["at"] - x["at"].mean(0)), "policy.rows_mix"),
+    ],
+)
+def test_bad_policies(policy, code):
+    assert error_of(envguard.check_policy, policy, Scripted(Dict(at=BOX), BOX), num_envs=2, strict=True).code == code
+
+
+@pytest.mark.parametrize("policy", [np.tanh, lambda x: np.random.normal(size=x.shape), lambda x: (np.tanh(x), None)])
+def test_good_policies_and_that_nothing_is_touched(policy):
+    env = Scripted(Box(-1, 1, (3,)), BOX)
+    state = env.observation_space.np_random.bit_generator.state
+    assert envguard.check_policy(policy, env).violations == ()
+    assert (env.observation_space.np_random.bit_generator.state, env.actions) == (state, [])

@@ -1,0 +1,85 @@
+"""The fast test passes nothing that the diagnosis rejects, and the diagnosis agrees with `space.contains`."""
+
+import warnings
+
+import numpy as np
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import SPACES, spaces_and_values
+
+from envguard._levels import Muted
+from envguard._spaces.diagnosis import diagnose
+from envguard._spaces.fast import compile_test
+from envguard._spaces.model import ACTION, OBSERVATION, model
+from envguard._spaces.site import Site
+
+ROLES = st.sampled_from([OBSERVATION, ACTION])
+OFF = st.sets(st.sampled_from(["bounds", "dtype", "list", "range", "nan", "shape", "keys"]), max_size=2)
+MANY = settings(max_examples=6 * settings().max_examples)
+
+
+def codes(space, value, site):
+    return {finding.code for finding in diagnose(model(space), value, site) if not site.muted(finding.code, finding.key)}
+
+
+@MANY
+@given(spaces_and_values(), ROLES, OFF)
+def test_what_the_fast_test_passes_the_diagnosis_passes(pair, role, off):
+    space, value = pair
+    site = Site(role, Muted(f"{role.family}.{name}" for name in off))
+    with np.errstate(all="raise"):
+        assert not (compile_test(model(space), site)(value) and codes(space, value, site))
+
+
+@given(SPACES, ROLES)
+def test_a_sample_takes_the_fast_path(space, role):
+    space.seed(0)
+    if "OneOf" not in repr(space):
+        assert compile_test(model(space), Site(role, Muted()))(space.sample())
+
+
+def leaves(space, value):
+    """The array spaces with their values, as far as the structure fits."""
+    if isinstance(space, spaces.Dict):
+        parts = [(space[key], value[key]) for key in space]
+    elif isinstance(space, spaces.Tuple):
+        parts = zip(space.spaces, value, strict=True)
+    elif isinstance(space, spaces.Sequence):
+        parts = [(space.feature_space, item) for item in value]
+    elif type(space).__name__ == "OneOf":
+        parts = [(space.spaces[value[0]], value[1])]
+    else:
+        return [(space, value)]
+    return [leaf for part in parts for leaf in leaves(*part)]
+
+
+def contains(space, value):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return space.contains(value)
+        except (TypeError, ValueError, OverflowError):
+            return False
+
+
+def is_listed_difference(space, value, found):
+    """Whether one leaf shows a way in which the design departs from `contains`."""
+    array = np.asarray(value)
+    if contains(space, value):
+        # Stricter: infinity, any other dtype, a list for a Box, and floats that `contains` would cast.
+        return bool(found) and found <= {"obs.nan", "obs.dtype", "obs.list", "obs.float"}
+    # More lenient: scalars and 0-d arrays of any integer or float width.
+    return not found and array.shape == () and contains(space, array.astype(space.dtype))
+
+
+@MANY
+@given(spaces_and_values())
+def test_the_diagnosis_agrees_with_contains(pair):
+    space, value = pair
+    site = Site(OBSERVATION, Muted())
+    if contains(space, value) == (not codes(space, value, site)):
+        return
+    for leaf, part in leaves(space, value):
+        found = codes(leaf, part, site)
+        assert contains(leaf, part) == (not found) or is_listed_difference(leaf, part, found)

@@ -1,0 +1,247 @@
+"""check_vectorizable, beyond the casebook. Fork is used where the start method plays no part, as it is quick."""
+
+import functools
+import json
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import gymnasium
+import psutil
+import pytest
+from envs import BOX, Scripted, Table, Walk, error_of
+from gymnasium.utils import EzPickle
+
+import envguard
+from envguard import check_vectorizable
+
+FORKS_BY_DEFAULT = multiprocessing.get_all_start_methods()[0] == "fork"
+
+
+def forked(make, **options):
+    return check_vectorizable(make, backend="fork", **options)
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Telemetry:
+    def __init__(self):
+        self._lock, self.owner = threading.Lock(), self
+
+    @property
+    def never_run(self):
+        raise SystemExit
+
+
+def make(config, log=None):
+    return Walk()
+
+
+def test_every_culprit_has_its_path():
+    config = types.SimpleNamespace(telemetry=Telemetry())
+    error = error_of(check_vectorizable, functools.partial(make, config=config, log=[0, {"rows": (n for n in "ab")}]))
+    assert [violation.path for violation in error.report.violations] == [
+        "make.keywords['config'].telemetry._lock",
+        "make.keywords['log'][1]['rows']",
+    ]
+    assert "['rows']" in str(error)
+
+
+def test_a_creator_for_rllib_gets_a_hint():
+    error = error_of(check_vectorizable, make)
+    assert error.code == "factory.arguments"
+    assert "functools.partial(make, {})" in str(error)
+
+
+def test_a_factory_without_a_return():
+    assert error_of(forked, lambda: None).code == "factory.result"
+
+
+def test_an_id_that_only_the_parent_has():
+    gymnasium.register("OnlyHere-v0", Walk)
+    assert error_of(check_vectorizable, "OnlyHere-v0").code == "worker.unregistered"
+
+
+def test_from_a_thread_it_builds_nothing_here_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    pids = tmp_path / "pids"
+
+    def factory():
+        helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+        with open(pids, "a") as stream:
+            print(os.getpid(), helper.pid, file=stream)
+        return Table()
+
+    with ThreadPoolExecutor() as pool:
+        report = pool.submit(check_vectorizable, factory, backend="forkserver").result()
+    assert json.loads(json.dumps(report.to_dict()))["violations"] == []
+    assert len(set(pids.read_text().split())) == 4
+    assert not any(map(is_running, pids.read_text().split()))
+    assert os.listdir(tmp_path) == ["pids"]
+
+
+class Troubled(Walk):
+    def __init__(self, trouble):
+        super().__init__(mended=True)
+        self.trouble = trouble
+
+    def step(self, action):
+        if self.clock == 2:
+            self.trouble()
+        return super().step(action)
+
+
+def test_the_workers_own_exception_and_traceback():
+    error = error_of(forked, lambda: Troubled(lambda: {}["price"]))
+    assert (error.code, error.violation.step) == ("worker.exception", 3)
+    assert "KeyError: 'price'" in str(error)
+    assert "self.trouble()" in str(error.__cause__)
+
+
+def test_a_death_has_its_signal_stack_and_last_output():
+    def crash():
+        print("solver diverged", flush=True)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    message = str(error_of(forked, lambda: Troubled(crash)))
+    assert all(words in message for words in ("SIGTERM", "step 3", "in crash", "solver diverged"))
+
+
+def test_a_hang_has_its_stack():
+    assert "time.sleep(60)" in str(error_of(forked, lambda: Troubled(lambda: time.sleep(60)), timeout=1))
+
+
+def test_a_thread_that_keeps_the_worker_alive():
+    error = error_of(forked, lambda: threading.Thread(target=time.sleep, args=(60,), daemon=False).start() or Walk(True), timeout=1)
+    assert "no daemon" in str(error)
+
+
+def test_one_port_for_all():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    assert error_of(forked, lambda: Troubled(socket.create_server(("127.0.0.1", port)).fileno)).code == "copies.clash"
+
+
+def test_a_list_of_factories():
+    envs = [Walk(True), Walk(True)]
+    assert forked([lambda env=env: env for env in envs]).violations == ()
+    assert error_of(forked, [lambda: envs[0]] * 2).code == "factory.shared"
+    assert error_of(forked, [Scripted, lambda: Walk(True)]).code == "copies.spaces"
+
+
+def test_a_guards_finding_comes_back_with_its_episode():
+    error = error_of(forked, Walk)
+    assert error.code == error_of(envguard.replay, error, Walk).code == "obs.nan"
+    assert forked(envguard.wrap(Walk, ignore=["obs.nan"])).violations == ()
+
+
+class Reporting(Walk):
+    def __init__(self, info_at):
+        super().__init__(mended=True, horizon=5)
+        self.info_at = info_at
+
+    def step(self, action):
+        return *super().step(action)[:4], {"score": self.info_at(self.clock, action)}
+
+
+@pytest.mark.parametrize(
+    ("factory", "code"),
+    [
+        (lambda: Reporting(lambda clock, action: 0.7 if action else 0), "transfer.info_rounded"),
+        (lambda: Reporting(lambda clock, action: None if clock == 1 else 7), "transfer.info_fragile"),
+        (lambda: Scripted(gymnasium.spaces.Sequence(BOX)), "transfer.shared_memory"),
+    ],
+)
+def test_warnings(factory, code):
+    with pytest.warns(envguard.GuardWarning) as given:
+        forked(factory, steps=100)
+    assert [each.message.code for each in given] == [code]
+
+
+class Rebuilt(Walk, EzPickle):
+    def __init__(self):
+        EzPickle.__init__(self)
+        super().__init__(mended=True)
+
+
+def changed(env, **attributes):
+    vars(env).update(attributes)
+    return env
+
+
+def test_instances():
+    assert forked(Rebuilt, instance=True).violations == ()
+    violation = error_of(forked, lambda: changed(Rebuilt(), horizon=9), instance=True).violation
+    assert (violation.code, violation.path) == ("instance.changes_lost", "Rebuilt.horizon")
+    violation = error_of(forked, lambda: changed(Walk(True), lock=threading.Lock()), instance=True).violation
+    assert (violation.code, violation.path) == ("instance.unpicklable", "env.lock")
+
+
+SCRIPT = """
+import gymnasium, envguard, time
+print("top level", file=open("runs", "a"))
+gymnasium.register("Mine-v0", "gymnasium.envs.classic_control:CartPoleEnv")
+{start}
+    try:
+        report = envguard.check_vectorizable({factory})
+    except envguard.GuardError as error:
+        report = error.report
+    print(*[f"{{each.code}} {{each.level}}" for each in report.violations])
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "start", "printed", "runs"),
+    [
+        (["train.py"], 'if __name__ == "__main__":', "", 3),
+        (["-m", "train"], 'if __name__ == "__main__":', "", 3),
+        (["train.py"], "if True:", "script.unguarded " + ("warning" if FORKS_BY_DEFAULT else "error"), 1),
+    ],
+)
+def test_a_script_is_run_again_only_if_it_is_guarded(tmp_path, command, start, printed, runs):
+    (tmp_path / "train.py").write_text(SCRIPT.format(start=start, factory='"Mine-v0"'))
+    assert subprocess.check_output([sys.executable, *command], cwd=tmp_path, text=True).strip() == printed
+    assert len((tmp_path / "runs").read_text().splitlines()) == runs
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_outlives_an_interrupted_caller(tmp_path, how):
+    script = """
+        import envguard, os, time, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        envguard.check_vectorizable(lambda: (open(f"{os.getpid()}.pid", "w"), time.sleep(60)))
+    """
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    caller = subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL)
+
+    def within_seconds(condition):
+        return any(condition() or time.sleep(0.05) for _ in range(600))
+
+    assert within_seconds(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
+    caller.send_signal(how)
+    caller.wait(30)
+    assert within_seconds(lambda: not any(is_running(path.stem) for path in tmp_path.glob("*.pid")))
+    assert not list(tmp_path.glob("envguard*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"backend": "thread"}, "backend must be"), ({"timeout": 0}, "timeout"), ({"backend": "ray"}, "ray.init")],
+)
+def test_misuse(options, words):
+    with pytest.raises(ValueError, match=words):
+        check_vectorizable(Walk, **options)

@@ -1,0 +1,94 @@
+"""Batched environments in Isaac Lab's style, and torch modules. All on the CPU."""
+
+import gymnasium
+import pytest
+import torch
+from envs import BOX, Scripted, error_of, started
+from gymnasium.spaces import Dict
+from gymnasium.vector.utils import batch_space
+from hostile import assert_survives
+from stable_baselines3.common.vec_env import DummyVecEnv
+from strategies import HOSTILE
+
+import envguard
+
+
+class OnDevice(torch.Tensor):
+    """Refuses to be copied to the host."""
+
+    def refuse(self, *args, **kwargs):
+        pytest.fail("a tensor was copied to the host")
+
+    cpu = numpy = __array__ = tolist = refuse
+
+
+class Robots(gymnasium.Env):
+    num_envs = 4
+
+    def __init__(self, style):
+        self.grouped = style != "plain"
+        self.observation_space = self.action_space = BOX if style == "plain" else batch_space(BOX, 4)
+        if style == "single":
+            self.single_observation_space, self.single_action_space = Dict(policy=BOX), BOX
+
+    def look(self):
+        view = self.view.clone().as_subclass(OnDevice)
+        return {"policy": view} if self.grouped else view
+
+    def reset(self, *, seed=None, options=None):
+        self.view, self.clock = torch.zeros(4, 3), 0
+        return self.look(), {}
+
+    def step(self, action):
+        self.clock += 1
+        ended = (torch.tensor([self.clock]) % torch.tensor([2, 3, 4, 5]) == 0).as_subclass(OnDevice)
+        return self.look(), torch.ones(4).as_subclass(OnDevice), ended, torch.zeros(4, dtype=torch.bool), {"log": {}}
+
+
+@pytest.mark.parametrize("style", ["single", "batched", "plain"])
+def test_a_batched_environment(style):
+    env, actions = envguard.wrap(Robots(style), max_episode_steps=5), torch.zeros(4, 3, requires_grad=True).as_subclass(OnDevice)
+    env.reset()
+    for _ in range(10):
+        env.step(actions)
+    assert error_of(env.step, actions[:3]).code == "action.shape"
+    env.view[2, 1] = torch.nan
+    violation = error_of(env.step, actions).violation
+    assert (violation.code, violation.env_index, violation.episode, violation.step) == ("obs.nan", 2, 3, 3)
+
+
+def test_num_envs_alone_makes_no_batch():
+    env = Scripted()
+    env.num_envs = 3
+    env = envguard.wrap(env)
+    env.reset()
+    assert env.step(0)[1] == 0
+
+
+def test_tensors_for_one_environment():
+    env = started(BOX, BOX)
+    env.next |= {"observation": torch.zeros(3, requires_grad=True), "reward": torch.tensor(1.0), "terminated": torch.tensor(False)}
+    env.step(torch.zeros(3, dtype=torch.bfloat16))
+    assert error_of(env.step, torch.full((3,), torch.inf)).code == "action.nan"
+
+
+@pytest.mark.parametrize("make", HOSTILE, ids=lambda make: "")
+def test_hostile_values_for_the_tensor_and_sb3_adapters(make):
+    for place in range(5):
+        robots, vector = Robots("single"), DummyVecEnv([Scripted])
+        for inner, name, action in ((robots, "step", torch.zeros(4, 3)), (vector, "step", [0])):
+            env = envguard.wrap(inner)
+            env.reset()
+            healthy = env.step(action)
+            setattr(inner, name, lambda action, parts=healthy, at=place: (*parts[:at], make(), *parts[at + 1 :]))
+            assert_survives(env.step, action)
+            assert_survives(env.step, make())
+
+
+def test_a_module_is_given_tensors_and_left_as_it_was():
+    module = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3), torch.nn.Tanh())
+    env = Scripted(BOX, BOX)
+    assert "policy.eval()" in str(error_of(envguard.check_policy, module, env))
+    assert error_of(envguard.check_policy, module, env, batch_sizes=[8], strict=True).code == "policy.rows_mix"
+    assert module[1].num_batches_tracked == 0
+    assert envguard.check_policy(module.eval(), env).violations == ()

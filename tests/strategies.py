@@ -57,7 +57,9 @@ def damaged(draw, value):
         if draw(st.booleans()):
             array = array.astype(draw(st.sampled_from(DTYPES)))
         if draw(st.integers(0, 3)):
-            number = draw(st.sampled_from([np.nan, np.inf, -np.inf, -100.5, -1, -0.1, -0.0, 0.5, 0.7, 1, 4, 100, 128, 1e30]))
+            number = draw(
+                st.sampled_from([np.nan, np.inf, -np.inf, -100.5, -1, -0.1, -0.0, 0.5, 0.7, 1, 4, 100, 128, 1e30])
+            )
             number = np.array(number).astype(array.dtype)
             if array.dtype.kind == "f" and draw(st.booleans()):
                 number = np.nextafter(number, array.dtype.type(draw(st.sampled_from([-np.inf, np.inf]))))

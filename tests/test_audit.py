@@ -109,7 +109,11 @@ class OffByOne(gymnasium.ActionWrapper):
 
 @pytest.mark.parametrize(
     ("make", "name"),
-    [(lambda: Scaled(Spoiled(Healthy())), "Spoiled"), (lambda: Scaled(Walk()), "Walk"), (lambda: Scaled(OffByOne(Healthy())), "OffByOne")],
+    [
+        (lambda: Scaled(Spoiled(Healthy())), "Spoiled"),
+        (lambda: Scaled(Walk()), "Walk"),
+        (lambda: Scaled(OffByOne(Healthy())), "OffByOne"),
+    ],
 )
 def test_the_faulty_layer_is_named_exactly(make, name):
     assert error_of(check, make).violation.suspect.startswith(f"{name} (")
@@ -119,7 +123,9 @@ def test_a_declared_limit_is_played_to():
     assert error_of(check, partial(Walk, True, 900), max_episode_steps=800).code == "episode.too_long"
 
 
-@pytest.mark.parametrize(("make", "words"), [(Scripted(), "but is one"), (lambda: 5, "must return"), ("CartPol-v1", "CartPole")])
+@pytest.mark.parametrize(
+    ("make", "words"), [(Scripted(), "but is one"), (lambda: 5, "must return"), ("CartPol-v1", "CartPole")]
+)
 def test_misuse(make, words):
     with pytest.raises((TypeError, ValueError), match=words):
         check(make)

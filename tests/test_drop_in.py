@@ -25,7 +25,9 @@ def test_the_stock_checkers_pass():
     pettingzoo.test.parallel_api_test(envguard.wrap(game("rps_v2", "parallel"), strict=True), 100)
 
 
-@pytest.mark.parametrize(("make", "base"), [(Scripted, gymnasium.Wrapper), (Arena, BaseParallelWrapper), (Table, BaseWrapper)])
+@pytest.mark.parametrize(
+    ("make", "base"), [(Scripted, gymnasium.Wrapper), (Arena, BaseParallelWrapper), (Table, BaseWrapper)]
+)
 def test_attributes_are_those_of_the_environment(make, base):
     inner = make()
     env = envguard.wrap(inner)
@@ -133,7 +135,14 @@ class Duck:
 
 @pytest.mark.parametrize(
     ("value", "words"),
-    [("CartPole-v1", "gymnasium.make"), (None, "return statement"), ([], "one by one"), (Duck(), "subclass"), (int, "no step"), (np, "module")],
+    [
+        ("CartPole-v1", "gymnasium.make"),
+        (None, "return statement"),
+        ([], "one by one"),
+        (Duck(), "subclass"),
+        (int, "no step"),
+        (np, "module"),
+    ],
 )
 def test_what_is_no_environment(value, words):
     with pytest.raises(TypeError, match=words):

@@ -163,7 +163,12 @@ def caught_by(guards):
         env.reset()
         env.next["observation"] = None
 
-    faults = [(lambda env: None,), (bad_observation,), (lambda env: env.reset(), 9), (lambda env: (env.reset(), env.step(0)),)]
+    faults = [
+        (lambda env: None,),
+        (bad_observation,),
+        (lambda env: env.reset(), 9),
+        (lambda env: (env.reset(), env.step(0)),),
+    ]
     return {attempt(*fault) for fault in faults} - {None}
 
 

@@ -76,7 +76,12 @@ def test_an_episode_that_does_not_repeat_is_not_passed_off_as_mended():
 
 @pytest.mark.parametrize(
     "action",
-    [np.float16([0.1, np.nan]), np.float32([[1e-45], [-0.0]]), np.uint64(2**64 - 1), {"a": (1, [float("inf")]), 2: "é"}],
+    [
+        np.float16([0.1, np.nan]),
+        np.float32([[1e-45], [-0.0]]),
+        np.uint64(2**64 - 1),
+        {"a": (1, [float("inf")]), 2: "é"},
+    ],
     ids=str,
 )
 def test_actions_are_exact_in_value_and_dtype(action, tmp_path):
@@ -158,7 +163,9 @@ def test_a_bad_file_says_what_is_wrong(words, text, tmp_path):
         envguard.replay(tmp_path / "episode.json", Walk)
 
 
-WORDS = st.sampled_from(["dtype", "shape", "values", "value", "dict", "tuple", "named", "float", "uint8", "nan", "library"])
+WORDS = st.sampled_from(
+    ["dtype", "shape", "values", "value", "dict", "tuple", "named", "float", "uint8", "nan", "library"]
+)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),

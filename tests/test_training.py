@@ -28,7 +28,12 @@ BOUNDARIES = [
     ("skrl.ppo", {"rollouts": 8, "memory_size": 8}, {"memory_size": 9}, "training.nan"),
     ("sb3.PPO", {"n_envs": 3, "n_steps": 10, "batch_size": 15}, {"batch_size": 16}, "training.waste"),
     ("sb3.DQN", {"learning_starts": 99, "total_timesteps": "1e2"}, {"learning_starts": 100}, "training.no_updates"),
-    ("cleanrl.PPO", {"num_envs": 2, "num_steps": 8, "total_timesteps": 16}, {"total_timesteps": 15}, "training.no_updates"),
+    (
+        "cleanrl.PPO",
+        {"num_envs": 2, "num_steps": 8, "total_timesteps": 16},
+        {"total_timesteps": 15},
+        "training.no_updates",
+    ),
     ("cleanrl.PPO", {"num_envs": 2, "num_steps": 8, "num_minibatches": 4}, {"num_minibatches": 5}, "training.nan"),
 ]
 

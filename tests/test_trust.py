@@ -14,10 +14,16 @@ from strategies import HOSTILE, SPACES
 import envguard
 
 CALLS = st.lists(
-    st.tuples(st.sampled_from(["reset", "step", "step", "step", "last", "render", "close"]), st.integers(-20, 12), st.sampled_from(HOSTILE)),
+    st.tuples(
+        st.sampled_from(["reset", "step", "step", "step", "last", "render", "close"]),
+        st.integers(-20, 12),
+        st.sampled_from(HOSTILE),
+    ),
     max_size=12,
 )
-OPTIONS = st.sampled_from([{}, {"strict": True}, {"warn": ["all"]}, {"ignore": ["all"]}, {"select": ["obs"]}, {"select": ["order", "agents"]}])
+OPTIONS = st.sampled_from(
+    [{}, {"strict": True}, {"warn": ["all"]}, {"ignore": ["all"]}, {"select": ["obs"]}, {"select": ["order", "agents"]}]
+)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -34,7 +40,14 @@ def test_each_hostile_value_in_each_place(kind, options):
     for make in HOSTILE:
         for place in range(13):
             saboteur = Saboteur(KINDS[kind], options)
-            for call in [("reset", -1, None), ("step", -1, None), ("step", place, make), ("last", place, make), ("step", -1, None), ("reset", place, make)]:
+            for call in [
+                ("reset", -1, None),
+                ("step", -1, None),
+                ("step", place, make),
+                ("last", place, make),
+                ("step", -1, None),
+                ("reset", place, make),
+            ]:
                 assert_survives(saboteur.call, *call)
 
 

@@ -20,7 +20,9 @@ MANY = settings(max_examples=6 * settings().max_examples)
 
 
 def codes(space, value, site):
-    return {finding.code for finding in diagnose(model(space), value, site) if not site.muted(finding.code, finding.key)}
+    return {
+        finding.code for finding in diagnose(model(space), value, site) if not site.muted(finding.code, finding.key)
+    }
 
 
 @MANY

@@ -161,7 +161,12 @@ def test_outcome(name, value, code):
 def test_a_vector_reward_needs_a_reward_space():
     env = started()
     env.reward_space = UNBOUNDED
-    for reward, code in [(np.zeros(2), None), ([0, 1], None), (np.zeros(3), "reward.type"), ([0, np.nan], "reward.nan")]:
+    for reward, code in [
+        (np.zeros(2), None),
+        ([0, 1], None),
+        (np.zeros(3), "reward.type"),
+        ([0, np.nan], "reward.nan"),
+    ]:
         env.next["reward"] = reward
         assert verdict(env.step, 0) == code
 
@@ -213,7 +218,9 @@ def test_a_masked_action_is_a_warning():
     assert verdict(env.step, [0, 1]) == "action.masked"
 
 
-@pytest.mark.parametrize(("space", "code"), [(None, "space.missing"), ((BOX,), "space.type"), ({"a": BOX}, "space.type")])
+@pytest.mark.parametrize(
+    ("space", "code"), [(None, "space.missing"), ((BOX,), "space.type"), ({"a": BOX}, "space.type")]
+)
 def test_wrap_refuses_what_is_no_space(space, code):
     env = Scripted()
     env.observation_space = space

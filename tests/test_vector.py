@@ -126,7 +126,9 @@ def test_a_dead_worker_is_named_and_close_still_works(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*ERROR")
-@pytest.mark.parametrize("context", [each for each in ("fork", "spawn") if each in multiprocessing.get_all_start_methods()])
+@pytest.mark.parametrize(
+    "context", [each for each in ("fork", "spawn") if each in multiprocessing.get_all_start_methods()]
+)
 def test_an_error_in_a_worker_reaches_the_parent_whole(context, tmp_path):
     envs = AsyncVectorEnv([envguard.wrap(Scripted)] * 2, context=context)
     envs.reset(seed=0)

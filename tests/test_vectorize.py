@@ -126,7 +126,9 @@ def test_a_hang_has_its_stack():
 
 
 def test_a_thread_that_keeps_the_worker_alive():
-    error = error_of(forked, lambda: threading.Thread(target=time.sleep, args=(60,), daemon=False).start() or Walk(True), timeout=1)
+    error = error_of(
+        forked, lambda: threading.Thread(target=time.sleep, args=(60,), daemon=False).start() or Walk(True), timeout=1
+    )
     assert "no daemon" in str(error)
 
 
@@ -226,7 +228,9 @@ def test_nothing_outlives_an_interrupted_caller(tmp_path, how):
         envguard.check_vectorizable(lambda: (open(f"{os.getpid()}.pid", "w"), time.sleep(60)))
     """
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    caller = subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL)
+    caller = subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL
+    )
 
     def within_seconds(condition):
         return any(condition() or time.sleep(0.05) for _ in range(600))

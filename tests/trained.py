@@ -13,7 +13,9 @@ class Track(gymnasium.Env):
         self.nan_at, self.horizon = (config or {}).get("nan_at", nan_at), horizon
 
     def look(self):
-        return self.np_random.uniform(-1, 1, 3).astype(np.float32) * np.float32("nan" if self.clock == self.nan_at else 1)
+        return self.np_random.uniform(-1, 1, 3).astype(np.float32) * np.float32(
+            "nan" if self.clock == self.nan_at else 1
+        )
 
     def action_masks(self):
         return np.array([True, True, False])
@@ -31,7 +33,9 @@ class Track(gymnasium.Env):
 class Goals(gymnasium.ObservationWrapper):
     def __init__(self, horizon):
         super().__init__(Track(horizon=horizon))
-        self.observation_space = spaces.Dict(dict.fromkeys(["observation", "achieved_goal", "desired_goal"], self.env.observation_space))
+        self.observation_space = spaces.Dict(
+            dict.fromkeys(["observation", "achieved_goal", "desired_goal"], self.env.observation_space)
+        )
 
     def observation(self, observation):
         return dict.fromkeys(self.observation_space, observation)

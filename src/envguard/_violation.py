@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ._codes import CODES, Level
 from ._text import clip, show
 
@@ -139,4 +141,4 @@ def _plain(agent: Any) -> Any:
         return agent
     if type(agent) is tuple and all(type(part) in (str, int) for part in agent):
         return agent
-    return _plain(agent.item()) if type(agent).__module__ == "numpy" and hasattr(agent, "item") else show(agent)
+    return agent.item() if isinstance(agent, np.integer | np.str_) else show(agent)

@@ -19,7 +19,9 @@ def test_check_vectorizable_in_a_real_kernel():
     manager, client = start_new_kernel()
     printed = []
     try:
-        client.execute_interactive(CELL, timeout=120, output_hook=lambda reply: printed.append(reply["content"].get("text", "")))
+        client.execute_interactive(
+            CELL, timeout=120, output_hook=lambda reply: printed.append(reply["content"].get("text", ""))
+        )
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

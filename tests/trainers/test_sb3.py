@@ -31,7 +31,9 @@ def weights(model):
 def test_weights_are_identical_and_a_fault_is_caught(algorithm, options, continuous, vector):
     def train(cover, **fault):
         make = partial(Track, continuous=continuous, **fault)
-        return weights(algorithm("MlpPolicy", cover(make_vec_env(make, 2) if vector else make()), seed=0, **options).learn(48))
+        return weights(
+            algorithm("MlpPolicy", cover(make_vec_env(make, 2) if vector else make()), seed=0, **options).learn(48)
+        )
 
     assert torch.equal(train(envguard.wrap), train(lambda env: env))
     assert error_of(train, envguard.wrap, nan_at=7).violation.step == 7
@@ -56,11 +58,15 @@ class Dying(Track):
 
 def test_subprocess_workers():
     def parent(make):
-        return contextlib.closing(envguard.wrap(make_vec_env(make, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})))
+        return contextlib.closing(
+            envguard.wrap(make_vec_env(make, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"}))
+        )
 
     with parent(envguard.wrap(Track)) as envs:
         PPO("MlpPolicy", envs, **ON_POLICY).learn(32)
-        violation = error_of(envs.set_attr("nan_at", 1, 1) or (lambda: (envs.reset(), envs.step(np.zeros(2, int))))).violation
+        envs.env_method("set_wrapper_attr", "nan_at", 1, indices=1)
+        envs.reset()
+        violation = error_of(envs.step, np.zeros(2, int)).violation
     assert (violation.code, violation.env_index, violation.step) == ("obs.nan", 1, 1)
     with parent(Dying) as envs:
         envs.reset()
@@ -74,7 +80,9 @@ def test_supersuit(where):
             return envguard.wrap(env) if place == where else env
 
         vector = at("vector", supersuit.pettingzoo_env_to_vec_env_v1(at("inside", Teams(**fault))))
-        return PPO("MlpPolicy", at("sb3", supersuit.concat_vec_envs_v1(vector, 2, base_class="stable_baselines3")), **ON_POLICY).learn(96)
+        return PPO(
+            "MlpPolicy", at("sb3", supersuit.concat_vec_envs_v1(vector, 2, base_class="stable_baselines3")), **ON_POLICY
+        ).learn(96)
 
     assert train().num_timesteps == 96
     assert error_of(train, nan_at=3).code == "obs.nan"
@@ -87,16 +95,15 @@ def outcome(algorithm, env, total, policy="MlpPolicy", **options):
             warnings.simplefilter("always")
             model = algorithm(policy, env, seed=0, **options)
             model.learn(total)
-    except (AssertionError, RuntimeError):
-        return "training.crash"
-    except ValueError as error:
-        assert "logits" in str(error) or "probs" in str(error)
-        return "training.nan"
+    except (AssertionError, RuntimeError, ValueError) as error:
+        return "training.nan" if "nan" in str(error) else "training.crash"
     if weights(model).isnan().any():
         return "training.nan"
     if model._n_updates == 0:
         return "training.no_updates"
-    overfull = getattr(model, "replay_buffer", None) and model.replay_buffer.buffer_size * model.n_envs > model.buffer_size
+    overfull = (
+        getattr(model, "replay_buffer", None) and model.replay_buffer.buffer_size * model.n_envs > model.buffer_size
+    )
     return "training.waste" if overfull or any("truncated mini-batch" in str(each.message) for each in given) else None
 
 
@@ -108,7 +115,13 @@ def verdict(*args, **kwargs):
     return None
 
 
-HER = {"replay_buffer_class": HerReplayBuffer, "train_freq": 1, "learning_starts": 8, "buffer_size": 18, "batch_size": 4}
+HER = {
+    "replay_buffer_class": HerReplayBuffer,
+    "train_freq": 1,
+    "learning_starts": 8,
+    "buffer_size": 18,
+    "batch_size": 4,
+}
 
 
 @pytest.mark.parametrize(

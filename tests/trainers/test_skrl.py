@@ -93,7 +93,9 @@ def test_check_training_agrees_on_both_sides(count, fine, change):
     assert error_of(envguard.check_training, "skrl.PPO", broken, env=tracks(count), strict=True).code == real
 
 
-def test_the_policy_that_ignores_its_batch():
+def test_the_policy_that_ignores_its_batch(monkeypatch):
+    # This is torch's default, which skrl 2 turns off.
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     env = tracks(2)
     with pytest.raises(ValueError, match=r"not broadcastable.*\[4, 8\].* vs .*\[2, 8\]"):
         train(env, **SIZES, rows=2)

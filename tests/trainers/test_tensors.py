@@ -47,7 +47,10 @@ class Robots(gymnasium.Env):
 
 @pytest.mark.parametrize("style", ["single", "batched", "plain"])
 def test_a_batched_environment(style):
-    env, actions = envguard.wrap(Robots(style), max_episode_steps=5), torch.zeros(4, 3, requires_grad=True).as_subclass(OnDevice)
+    env, actions = (
+        envguard.wrap(Robots(style), max_episode_steps=5),
+        torch.zeros(4, 3, requires_grad=True).as_subclass(OnDevice),
+    )
     env.reset()
     for _ in range(10):
         env.step(actions)
@@ -67,7 +70,11 @@ def test_num_envs_alone_makes_no_batch():
 
 def test_tensors_for_one_environment():
     env = started(BOX, BOX)
-    env.next |= {"observation": torch.zeros(3, requires_grad=True), "reward": torch.tensor(1.0), "terminated": torch.tensor(False)}
+    env.next |= {
+        "observation": torch.zeros(3, requires_grad=True),
+        "reward": torch.tensor(1.0),
+        "terminated": torch.tensor(False),
+    }
     env.step(torch.zeros(3, dtype=torch.bfloat16))
     assert error_of(env.step, torch.full((3,), torch.inf)).code == "action.nan"
 

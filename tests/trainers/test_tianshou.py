@@ -18,7 +18,9 @@ import envguard
 def train(**fault):
     envs = DummyVectorEnv([lambda: envguard.wrap(Track(**fault))] * 2)
     net = Net(state_shape=(3,), action_shape=3, hidden_sizes=[8])
-    algorithm = DQN(policy=DiscreteQLearningPolicy(model=net, action_space=Track().action_space), optim=AdamOptimizerFactory())
+    algorithm = DQN(
+        policy=DiscreteQLearningPolicy(model=net, action_space=Track().action_space), optim=AdamOptimizerFactory()
+    )
     collector = Collector(algorithm, envs, VectorReplayBuffer(200, 2))
     sizes = {"max_epochs": 1, "epoch_num_steps": 60, "collection_step_num_env_steps": 10, "batch_size": 8}
     algorithm.run_training(OffPolicyTrainerParams(training_collector=collector, show_progress=False, **sizes))

@@ -39,9 +39,13 @@ def play(env, steps=300, seconds=1):
     for step in range(1, steps + 1):
         if isinstance(env, pettingzoo.AECEnv):
             observation, _, terminated, truncated, info = env.last()
-            env.step(None if terminated or truncated else choose(env.action_space(env.agent_selection), observation, info))
+            env.step(
+                None if terminated or truncated else choose(env.action_space(env.agent_selection), observation, info)
+            )
         elif isinstance(env, pettingzoo.ParallelEnv):
-            seen = env.step({each: choose(env.action_space(each), seen[0][each], seen[-1][each]) for each in env.agents})
+            seen = env.step(
+                {each: choose(env.action_space(each), seen[0][each], seen[-1][each]) for each in env.agents}
+            )
         else:
             seen = env.step(choose(env.action_space, seen[0], seen[-1]))
         if any(seen[2:4]) if isinstance(env, gymnasium.Env) else not env.agents:
@@ -59,7 +63,10 @@ def test_no_false_alarm(row, recwarn):
 
 
 def test_the_real_faults_of_the_survey_are_found():
-    assert error_of(play, envguard.wrap(shimmy.OpenSpielCompatibilityV0(game_name="tic_tac_toe")), seconds=60).code == "agents.dead_reward"
+    assert (
+        error_of(play, envguard.wrap(shimmy.OpenSpielCompatibilityV0(game_name="tic_tac_toe")), seconds=60).code
+        == "agents.dead_reward"
+    )
     bottles = envguard.wrap(build("mo_gymnasium", "breakable-bottles-v0"))
     assert error_of(play, bottles, steps=50_000, seconds=60).code == "obs.range"
     assert not bottles.observation_space.contains(bottles.unwrapped._get_obs())

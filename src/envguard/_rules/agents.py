@@ -19,7 +19,8 @@ _MOST_REMEMBERED = 100_000
 
 def as_ids(agents: Any) -> list[Any] | None:
     """A copy of a list of agents, or None if it is no collection of hashable ids."""
-    if not isinstance(agents, list | tuple | set | frozenset | KeysView | dict | np.ndarray):
+    is_array = isinstance(agents, np.ndarray) and agents.ndim == 1 and agents.dtype.kind in "iuUO"
+    if not (is_array or isinstance(agents, list | tuple | set | frozenset | KeysView | dict)):
         return None
     try:
         set(agents)
@@ -159,7 +160,8 @@ def judge_keys(
 
 def _mistaken_type(found: Collection[Any], wanted: Collection[Any]) -> str | None:
     """Agents' names are so alike that only a mix-up of strings and numbers can be told from all of them."""
-    hint = mistaken_key((key for key in found if key not in wanted), wanted)
+    known = set(wanted)
+    hint = mistaken_key((key for key in found if key not in known), wanted)
     return hint if hint and "misspelling" not in hint else None
 
 

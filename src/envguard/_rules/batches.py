@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._spaces.arrays import as_array
 from .._spaces.model import child_key
 from .._spaces.tensors import beside, dtype_kind, dtype_name, element, first_true, library_of
 from .._text import show, show_typed, type_name
@@ -51,6 +52,7 @@ def as_flags(flags: Any, size: int) -> Any:
     """The flags as booleans, where they are; None if they cannot be read."""
     if not _is_array(flags) or tuple(flags.shape) != (size,) or dtype_kind(flags) not in "biuf":
         return None
+    flags = as_array(flags)
     return flags if dtype_kind(flags) == "b" else flags != 0
 
 

@@ -251,7 +251,11 @@ class Probe:
 def _restore_file_names() -> None:
     """So that stacks name the user's file."""
     for each in gc.get_objects():
-        if type(each) is types.FunctionType and each.__code__.co_filename == _NO_FILE and "__file__" in each.__globals__:
+        if (
+            type(each) is types.FunctionType
+            and each.__code__.co_filename == _NO_FILE
+            and "__file__" in each.__globals__
+        ):
             each.__code__ = _with_file(each.__code__, str(each.__globals__["__file__"]))
 
 

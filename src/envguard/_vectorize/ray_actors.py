@@ -42,9 +42,6 @@ class _Watcher(Channel):
     def where(self) -> str:
         return self.folder
 
-    def __del__(self) -> None:
-        self.remove()
-
 
 class _Runner:
     def run(self, job: Job, folder: str) -> None:

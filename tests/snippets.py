@@ -1,0 +1,23 @@
+"""Running a page's Python blocks in order. A text block after one is the error that it must raise."""
+
+import re
+from pathlib import Path
+
+import envguard
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_page(page, folder):
+    """Returns the number of blocks that it ran."""
+    blocks = re.findall(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", page.read_text(), re.DOTALL)
+    names = {"__name__": "train"}
+    for source, shown in blocks:
+        raised = ""
+        try:
+            exec(compile(source, str(folder / "train.py"), "exec"), names)
+        except envguard.GuardError as error:
+            raised = f"envguard.GuardError: {error}\n"
+        # Without a file, a class is placed by its first method.
+        assert re.sub(r"train.py:\d+", "", raised) == re.sub(r"train.py:\d+", "", shown)
+    return len(blocks)

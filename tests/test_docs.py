@@ -1,0 +1,53 @@
+"""The docs say what the product does. Run as a script, this writes docs/codes.md."""
+
+import re
+
+import pytest
+from snippets import ROOT, run_page
+
+import envguard
+from envguard._codes import CODES, FAMILIES, family_of
+from envguard._training.trainers import TRAINERS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = [page for page in PAGES if "```python" in page.read_text() and page.name != "trainers.md"]
+
+
+def codes_page():
+    lines = [
+        "# Codes",
+        "",
+        "Codes are stable. `envguard explain CODE` prints an entry, and [levels](guard.md#errors-and-warnings) can be changed.",
+    ]
+    for family in FAMILIES:
+        lines += ["", f"## {family}", "", "| Code | Level | Meaning | Fix |", "| --- | --- | --- | --- |"]
+        for code in (code for code in CODES if family_of(code) == family):
+            remedy = re.sub(r"([_*])", r"\\\1", CODES[code].remedy)
+            lines.append(f"| `{code}` | {CODES[code].level} | {CODES[code].meaning} | {remedy} |")
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_snippets_give_the_messages_shown(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_page(page, tmp_path) > 0
+
+
+def test_the_codes_page_is_the_catalogue():
+    assert (ROOT / "docs" / "codes.md").read_text() == codes_page()
+
+
+def test_some_test_expects_each_code():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
+    assert [code for code in CODES if not re.search(rf'"{re.escape(code)}[" ]', tests)] == []
+
+
+def test_every_public_name_trainer_and_page_is_listed():
+    api, training, readme = ((ROOT / name).read_text() for name in ("docs/api.md", "docs/training.md", "README.md"))
+    assert [name for name in [*envguard.__all__, *envguard._LAZY] if f"`{name}" not in api] == []
+    assert [name for name in TRAINERS if f"`{name}`" not in training] == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+if __name__ == "__main__":
+    (ROOT / "docs" / "codes.md").write_text(codes_page())

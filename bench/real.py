@@ -69,6 +69,11 @@ def share_of_ppo(cover):
     return (outer.seconds - inner.seconds) / (time.perf_counter() - start)
 
 
+def resets(env):
+    for _ in range(100):
+        env.reset()
+
+
 def import_time():
     script = "import gymnasium, time; start = time.perf_counter(); import envguard; print(time.perf_counter() - start)"
     return statistics.median(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(11))
@@ -85,16 +90,9 @@ def main():
     share = share_of_ppo(envguard.wrap) - share_of_ppo(lambda env: env)
     print(f"\nShare of an SB3 PPO run on CartPole: {share:.2%}")
     env = gymnasium.make("CartPole-v1")
-    print(
-        f"wrap(CartPole): {statistics.median(timeit.repeat(lambda: envguard.wrap(env), number=1, repeat=200)) * 1e3:.1f} ms"
-    )
-    times = interleaved(
-        {
-            name: lambda each=each: [each.reset() for _ in range(100)]
-            for name, each in [("bare", env), ("guard", envguard.wrap(env))]
-        },
-        2,
-    )
+    wrapping = statistics.median(timeit.repeat(lambda: envguard.wrap(env), number=1, repeat=200))
+    print(f"wrap(CartPole): {wrapping * 1e3:.1f} ms")
+    times = interleaved({"bare": partial(resets, env), "guard": partial(resets, envguard.wrap(env))}, 2)
     print(f"A reset of CartPole: {extra(times, 'guard') * 1e4:.0f} µs more")
     print(f"import envguard, after import gymnasium: {import_time() * 1e3:.0f} ms")
 

@@ -1,6 +1,7 @@
 """The policy returns num_envs rows, whatever batch it is given.
 
-Without envguard, skrl collects a rollout, and then stops in PPO's update: "Value is not broadcastable ... [4, 8] vs [2, 8]".
+Without envguard, skrl collects a rollout, and then stops in PPO's update:
+"Value is not broadcastable ... [4, 8] vs [2, 8]".
 """
 
 import gymnasium

@@ -12,5 +12,10 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(cls, type) and isinstance(value, cls)
 
 
+def defines(value: Any, method: str) -> bool:
+    """Whether its class has a method of its own, in place of `object`'s."""
+    return getattr(type(value), method) is not getattr(object, method)
+
+
 def package_of(value: Any) -> str:
     return str(type(value).__module__).partition(".")[0]

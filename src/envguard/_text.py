@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ._libraries import defines
+
 _MOST_ITEMS = 6
 _MOST_CHARACTERS = 120
 
@@ -40,7 +42,7 @@ def _show(value: Any, depth: int) -> str:
         if isinstance(value, tuple):
             return f"({items},)" if len(value) == 1 else f"({items})"
         return f"[{items}]" if isinstance(value, list) else "{" + items + "}"
-    if type(value).__repr__ is object.__repr__ or (isinstance(value, Collection) and len(value) > 100):
+    if not defines(value, "__repr__") or (isinstance(value, Collection) and len(value) > 100):
         return f"<{type_name(value)}>"
     return " ".join(repr(value)[: 4 * _MOST_CHARACTERS].split())
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._frozen import freeze
+from .._replay.generators import first_state, state_of
 from .._spaces.model import child_key, is_space
 from .._stack.layers import own, wrapped_layers
 from .._text import type_name
@@ -24,9 +25,8 @@ def generator_states(env: Any) -> dict[str, Any]:
 
 def unused_generators(env: Any) -> list[str]:
     """Those that have been seeded and never drawn from, as far as that can be told."""
-    bits = {path: getattr(generator, "bit_generator", None) for path, generator in _generators(env).items()}
-    seeded = {path: each for path, each in bits.items() if getattr(each, "_seed_seq", None) is not None}
-    return [path for path, each in seeded.items() if freeze(type(each)(each._seed_seq).state) == freeze(each.state)]
+    found = _generators(env).items()
+    return [path for path, generator in found if freeze(first_state(generator)) == _state(generator)]
 
 
 def _generators(env: Any) -> dict[str, Any]:
@@ -45,12 +45,8 @@ def _generators(env: Any) -> dict[str, Any]:
     return found
 
 
-def _state(value: Any) -> Any:
-    if type(value) is np.random.Generator:
-        return freeze(value.bit_generator.state)
-    if type(value) is np.random.RandomState:
-        return freeze(value.get_state(legacy=False))
-    return value.getstate()
+def _state(generator: Any) -> Any:
+    return generator.getstate() if type(generator) is random.Random else freeze(state_of(generator))
 
 
 def _parts(value: Any) -> list[tuple[str, Any]]:

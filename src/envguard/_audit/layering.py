@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._codes import CODES, family_of
@@ -27,7 +28,7 @@ _HIDDEN_FAMILIES = ("obs", "reward", "action")
 
 
 def guard_each_layer(env: Any, options: Options, collect: Callable[[Any, Any, GuardError], object]) -> int:
-    """Puts a guard under each wrapper, and answers how many. `collect` gets that wrapper, the layer, and the finding."""
+    """Puts a guard under each wrapper, and counts them. `collect` gets the wrapper, the layer, and the finding."""
     layers = [layer for layer in layers_of(env)[: _depth(env) + 1] if not is_guard(layer)]
     placed = 0
     for above, below in zip(layers, layers[1:], strict=False):
@@ -35,7 +36,7 @@ def guard_each_layer(env: Any, options: Options, collect: Callable[[Any, Any, Gu
         if name and kind and not why_unguardable(below):
             with contextlib.suppress(GuardError):  # a layer with no spaces of its own cannot be watched
                 guard = guard_class(kind)(below, select=())
-                monitor = monitor_for(below, options, lambda found, pair=(above, below): collect(*pair, found))  # type: ignore[misc]
+                monitor = monitor_for(below, options, partial(collect, above, below))
                 guard._attach(below, monitor)
                 vars(above)[name] = guard
                 placed += 1

@@ -112,7 +112,8 @@ class Repetition:
                     self.second, trace(player, None, self.steps, self.second, stir_globals)
                 )
             if found:
-                fact = f"with the same seed and actions, episodes depend on the global state of {' and '.join(self.touched)}"
+                names = " and ".join(self.touched)
+                fact = f"with the same seed and actions, episodes depend on the global state of {names}"
                 return _finding("seed.global_random", fact, found)
         return None
 

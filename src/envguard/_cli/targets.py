@@ -32,7 +32,7 @@ def load_target(target: str, kwargs_json: str | None) -> Any:
     is_file = source.endswith(".py")
     module = _import(source, is_file)
     try:
-        factory = reduce(getattr, name.split("."), module)
+        factory: Any = reduce(getattr, name.split("."), module)
     except AttributeError:
         if name in gymnasium.registry:  # Gymnasium's own form, module:Name-v0
             return from_id(f"{module.__name__}:{name}", **kwargs)

@@ -72,7 +72,7 @@ class AECMonitor(MultiAgentMonitor):
                         (type(action) in INTEGERS and action in space.choices)
                         or (action is not None and space.ok(action))
                     )
-                    and MASK not in env.infos[mover]
+                    and env.infos[mover].get(MASK) is None
                 )
             except Exception:
                 usual = False
@@ -107,8 +107,8 @@ class AECMonitor(MultiAgentMonitor):
         yield from self.order.judge_step()
         if not self.order.running:
             return
-        mover = self.mover = self.read("agent_selection")
-        self.dead_step = self.has_finished(mover)
+        mover = self.read("agent_selection")
+        self.dead_step, self.mover = self.has_finished(mover), mover  # in this order: it raises for what is no id
         yield from turns.judge_turn_action(mover, self.dead_step, action)
         if not self.dead_step and action is not None:
             yield from self.judge_length(self.turns.get(mover, 0))
@@ -182,6 +182,7 @@ class AECMonitor(MultiAgentMonitor):
                 and selected in roster.live_set
                 and rewards_ok(rewards)
                 and ([*rewards] == live or rewards.keys() == roster.live_set)
+                and isinstance(infos, dict)
                 and ([*infos] == live or infos.keys() >= roster.live_set)
                 and countOf(map(type, infos.values()), dict) == len(infos)
                 and (
@@ -258,7 +259,7 @@ class AECMonitor(MultiAgentMonitor):
             self.explain_call(("observe", (agent,), {}), error)
             raise
         try:
-            fine = self.saw(agent, held) and MASK not in self.env.infos[agent]
+            fine = self.saw(agent, held) and self.env.infos[agent].get(MASK) is None
         except Exception:
             fine = False
         if not fine:
@@ -275,7 +276,7 @@ class AECMonitor(MultiAgentMonitor):
             fine = (
                 (not observe or self.saw(self.env.agent_selection, result))
                 and self.stock_last
-                and MASK not in result[4]
+                and result[4].get(MASK) is None
             )
         except Exception:
             fine = False

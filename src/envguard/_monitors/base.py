@@ -20,8 +20,8 @@ from .._rules.custom import Transition, broken_rules
 from .._rules.episode import Limit, judge_length, step_rate, tightest
 from .._rules.order import Order, crashed_after_close
 from .._rules.render import judge_render
-from .._stack.layers import is_guard, layers_of, name_of, own, shows_reset, wrapped_layers
-from .._stack.limits import Limits
+from .._stack.layers import guard_options, layers_of, name_of, own, shows_reset, wrapped_layers
+from .._stack.limits import Limits, given_limit
 from .._stack.old_api import explain_old_api
 from .._stack.suspect import find_suspect
 from .._text import show, show_exception
@@ -47,11 +47,11 @@ class Monitor:
     def __init__(self, env: Any, options: Options, collect: Collector | None = None) -> None:
         self.env, self.options, self.collect = env, options, collect
         self.layers = wrapped_layers(env)
-        levels = options.levels.table(layer._monitor.options.levels for layer in layers_of(env) if is_guard(layer))
+        levels = options.levels.table(each.levels for each in guard_options(env))
         self.levels = levels if collect else overridden(levels)
         self.muted = Muted(code for code, level in self.levels.items() if level is None)
         self.order = Order()
-        self.limit_source = Limits(env, options.max_episode_steps)
+        self.limit_source = Limits(env, options.max_episode_steps or (given_limit(env) if collect else None))
         self.limits: list[Limit] = []
         self.recording = Recording() if self.interface else Recording("this kind of environment is not recorded")
         self.episode = self.steps = 0

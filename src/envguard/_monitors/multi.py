@@ -15,7 +15,7 @@ from .._rules.outcome import FLAG_TYPES
 from .._spaces.model import ACTION, OBSERVATION, Keyed, Role
 from .._stack.layers import first_own, has_layer
 from .._text import show_typed
-from .._violation import Finding
+from .._violation import RETURNED, Finding
 from .base import Monitor
 
 __tracebackhide__ = True
@@ -97,7 +97,7 @@ class MultiAgentMonitor(Monitor):
     def roster_stands(self) -> bool:
         """Surely the same agents as before? It may raise."""
         env, roster = self.env, self.roster
-        return env.agents == roster.live and (not roster.possible or env.possible_agents == roster.possible)  # type: ignore[no-any-return]
+        return env.agents == roster.live and (not roster.possible or env.possible_agents == roster.possible)
 
     def judge_value(self, role: Role, agent: Any, value: Any) -> Iterator[Finding]:
         known = self.actions if role.is_action else self.observations
@@ -118,14 +118,14 @@ class MultiAgentMonitor(Monitor):
             self.masks[agent] = mask
             yield from of_agent(agent, mask.judge(must_act, code))
 
-    def judge_reward(self, agent: Any, reward: Any, verb: str = outcome.RETURNED) -> Iterator[Finding]:
+    def judge_reward(self, agent: Any, reward: Any, verb: str = RETURNED) -> Iterator[Finding]:
         if type(reward) is float and reward - reward == 0:
             return
         space = first_own(self.layers, "reward_space")
         shape = getattr(space(agent) if callable(space) else space, "shape", None)
         yield from of_agent(agent, outcome.judge_reward(reward, shape, verb))
 
-    def judge_entries(self, agents: Iterable[Any], *dicts: Any, verb: str = outcome.RETURNED) -> Iterator[Finding]:
+    def judge_entries(self, agents: Iterable[Any], *dicts: Any, verb: str = RETURNED) -> Iterator[Finding]:
         """Each agent's entries, if it has any, in the dicts of rewards, terminations, truncations and infos."""
         rewards, terminations, truncations, infos = (each if isinstance(each, dict) else {} for each in dicts)
         for agent in agents:

@@ -67,7 +67,7 @@ class RLlibMonitor(MultiAgentMonitor):
         # An environment may take an agent off its lists on the step that ends it.
         known = known and known | dict.fromkeys(self.actions)
         yield from judge_keys("observations", observations, (), known)
-        dicts = {"rewards": rewards, "terminateds": terminateds, "truncateds": truncateds}
+        dicts: dict[str, Any] = {"rewards": rewards, "terminateds": terminateds, "truncateds": truncateds}
         for name, entries in dicts.items():
             yield from judge_keys(name, entries, (), known and known | {EVERYONE: None})
         yield from judge_keys("infos", infos, (), None)

@@ -230,7 +230,7 @@ class FourValueMonitor(SingleMonitor):
     interface = "gym21"
     flag_names = ("done",)  # type: ignore[assignment]
 
-    step = Monitor.step  # type: ignore[assignment]
+    step = Monitor.step
 
     def reset_ok(self, result: Any) -> bool:
         return False

@@ -23,21 +23,23 @@ def _generators(layers: list[Any]) -> list[tuple[int, str, Any]]:
 
 
 def capture(layers: list[Any]) -> list[State]:
-    return [(depth, name, _state(generator)) for depth, name, generator in _generators(layers)]
+    return [(depth, name, state_of(generator)) for depth, name, generator in _generators(layers)]
 
 
 def capture_new(layers: list[Any], known: list[State]) -> list[State]:
     """The first state of a `np_random` that Gymnasium made from entropy during the episode."""
-    states = []
-    for depth, name, generator in _generators(layers):
-        if name == "_np_random" and not any(state[:2] == (depth, name) for state in known):
-            bits = getattr(generator, "bit_generator", None)
-            if (seeds := getattr(bits, "_seed_seq", None)) is not None:
-                states.append((depth, name, type(bits)(seeds).state))  # type: ignore[misc]
-    return states
+    made = [each for each in _generators(layers) if each[1] == "_np_random" and each[:2] not in [k[:2] for k in known]]
+    return [(depth, name, state) for depth, name, generator in made if (state := first_state(generator))]
 
 
-def _state(generator: Any) -> Any:
+def first_state(generator: Any) -> Any:
+    """The state that a Generator had when it was seeded, or None if that cannot be told."""
+    bits: Any = getattr(generator, "bit_generator", None)
+    seeds = getattr(bits, "_seed_seq", None)
+    return None if seeds is None else type(bits)(seeds).state
+
+
+def state_of(generator: Any) -> Any:
     return (
         generator.get_state(legacy=False) if type(generator) is np.random.RandomState else generator.bit_generator.state
     )
@@ -52,7 +54,7 @@ def restore(layers: list[Any], states: list[State]) -> None:
         # In place where it can be, as other objects may hold the same generator.
         if type(generator) is np.random.RandomState and "has_gauss" in state:
             generator.set_state(state)
-        elif type(generator) is np.random.Generator and _state(generator)["bit_generator"] == state["bit_generator"]:
+        elif type(generator) is np.random.Generator and state_of(generator)["bit_generator"] == state["bit_generator"]:
             generator.bit_generator.state = state
         elif generator is None and (name in held or name == "_np_random"):
             held[name] = new_generator(state)

@@ -15,7 +15,7 @@ from .._levels import Levels
 from .._options import GuardOptions, Options
 from .._play.factories import Factory, as_factory, build
 from .._play.players import AECPlayer, Player, player_for
-from .._stack.layers import is_guard, layers_of
+from .._stack.layers import guard_options
 from .._text import show
 from .._violation import Finding, Place, Violation, describe
 from .._warn import warn
@@ -85,7 +85,7 @@ class Failure:
             getattr(player.monitor, name)(*(() if argument is None else (_agent_for(argument, player),)))
 
     def with_rules(self, env: Any) -> Options:
-        guards = [layer._monitor.options for layer in layers_of(env) if is_guard(layer)]
+        guards = guard_options(env)
         if self.violation.code == "rule.failed" and not any(options.rules for options in (self.options, *guards)):
             raise ValueError(
                 "the episode broke one of your rules, which a file cannot hold: pass them again, as rules="
@@ -138,7 +138,8 @@ def replay(
             env.close()
     if repeated:
         return None
-    text = f"the replay began with another observation than the saved episode, so {failure.violation.code} may not be mended"
+    code = failure.violation.code
+    text = f"the replay began with another observation than the saved episode, so {code} may not be mended"
     cause = "the environment draws from a generator that reset does not seed, or was built or changed in another way"
     diverged = describe(
         Finding("replay.diverged", text, cause=cause), "warning", Place("reset", failure.episode.number, 0)

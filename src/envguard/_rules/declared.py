@@ -28,7 +28,8 @@ class Declared:
         self.rebuilt = False  # every read gives a new object, so only a comparison would show a change
         self.space: Any = None
         self.node: Node = Anything()
-        self.ok, self.form = always, NO_FORM
+        self.ok: Callable[[Any], bool] = always
+        self.form = NO_FORM
         self.choices: frozenset[int] = frozenset()
 
     def read(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -78,8 +77,10 @@ def _as_numbers(reward: Any, shape: tuple[int, ...] | None) -> Any:
     if isinstance(reward, np.ndarray | np.generic) or library_of(reward):
         return reward if dtype_kind(reward) in "biuf" else None
     if isinstance(reward, numbers.Real):
-        huge = isinstance(reward, numbers.Rational) and abs(reward) > sys.float_info.max
-        return np.asarray(math.inf if huge else float(reward))
+        try:
+            return np.asarray(float(reward))
+        except OverflowError:
+            return np.asarray(math.inf)
     if shape and isinstance(reward, list | tuple) and all(isinstance(part, numbers.Real) for part in reward):
         return np.asarray(reward, np.float64)
     return None

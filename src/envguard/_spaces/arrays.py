@@ -71,8 +71,8 @@ def _diagnose_form(node: Array, value: Any, array: Any, site: Site) -> Iterator[
     has_dtype = array is value or isinstance(value, np.ndarray | np.generic) or type_name(value) == "LazyFrames"
     if not has_dtype and node.is_box and node.shape and not site.role.is_action:
         text = f"{site.subject} of type {type_name(value)}, but {site.space_name} is a Box, which holds arrays"
-        fix = f"return np.asarray({site.value_name}, dtype=np.{node.dtype})"
-        yield site.finding("list", text, expected="ndarray", actual=type_name(value), fix=fix)
+        convert = f"return np.asarray({site.value_name}, dtype=np.{node.dtype})"
+        yield site.finding("list", text, expected="ndarray", actual=type_name(value), fix=convert)
     name = dtype_name(array)
     code = dtype_code(node, dtype_kind(array), name, site.role)
     # Python numbers have no width, and JAX narrows everything to 32 bits by itself.

@@ -63,7 +63,7 @@ def _compile(node: Node, site: Site) -> Test:
 
 
 def usual_form(node: Node, site: Site) -> Form:
-    """An array test in its parts, for a step path that cannot spare the call: dtype, shape, and test of the elements."""
+    """The dtype, the shape and the test of the elements, for a step path that cannot spare a call."""
     return (node.dtype, node.shape, _elements(node, node.dtype, site)) if isinstance(node, Array) else NO_FORM
 
 

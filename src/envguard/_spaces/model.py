@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from .._libraries import is_instance
+from .._libraries import defines, is_instance
 from .._text import show
 from .._violation import RETURNED, WAS_GIVEN
 
@@ -120,7 +120,7 @@ class Custom:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Custom) or type(self.space) is not type(other.space):
             return False
-        return type(self.space).__eq__ is object.__eq__ or bool(self.space == other.space)
+        return not defines(self.space, "__eq__") or bool(self.space == other.space)
 
 
 @dataclass(frozen=True)

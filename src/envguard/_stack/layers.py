@@ -49,6 +49,11 @@ def is_guard(layer: Any) -> bool:
     return "_monitor" in own(layer, "__dict__", ()) and hasattr(type(layer), "_guard_names")
 
 
+def guard_options(env: Any) -> list[Any]:
+    """The options of each guard in a stack."""
+    return [layer._monitor.options for layer in layers_of(env) if is_guard(layer)]
+
+
 def first_own(layers: list[Any], name: str) -> Any:
     found = (own(layer, name, _MISSING) for layer in layers)
     return next((value for value in found if value is not _MISSING), None)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any
 
 from .._libraries import is_instance
 from .._rules.episode import UNLIMITED, Limit
 from .._text import type_name
-from .layers import has_layer, is_a, layers_of, wrapped_layers
+from .layers import guard_options, has_layer, is_a, layers_of, wrapped_layers
 
 
 class Limits:
@@ -59,6 +60,11 @@ class Limits:
         return None
 
 
+def given_limit(env: Any) -> int | None:
+    """The `max_episode_steps` that a guard in the stack was given."""
+    return next(filter(None, (options.max_episode_steps for options in guard_options(env))), None)
+
+
 def _spec_steps(layer: Any) -> int | None:
     spec = getattr(layer, "spec", None)
     if spec is None:
@@ -72,4 +78,4 @@ def _spec_steps(layer: Any) -> int | None:
 def _steps(value: Any) -> int | None:
     if value is None or type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         return None
-    return -int(-value // 1) if 1 <= value < UNLIMITED else None
+    return math.ceil(float(value)) if 1 <= float(value) < UNLIMITED else None

@@ -54,7 +54,7 @@ class Caller:
             self.call = self.call_plain
         else:
             raise TypeError(
-                f"policy must be a function, a torch module, a skrl model, or an SB3 model or policy, not {show(policy)}"
+                f"policy must be a function, a torch module, a skrl model or an SB3 model, not {show(policy)}"
             )
 
     def __call__(self, observations: Any) -> Output:

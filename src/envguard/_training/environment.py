@@ -13,8 +13,8 @@ from .._monitors.choice import kind_of
 from .._play.factories import as_factory
 from .._spaces.model import Array, Keyed, Node, Product, is_space, model
 from .._spaces.model import kind_of as kind_of_space
-from .._stack.layers import first_own, is_guard, layers_of, own
-from .._stack.limits import Limits
+from .._stack.layers import first_own, layers_of, own
+from .._stack.limits import Limits, given_limit
 from .._text import show
 
 
@@ -53,8 +53,7 @@ def single_space(env: Any, name: str) -> Any:
 
 def episode_steps(env: Any) -> int | None:
     layers = layers_of(env)
-    given = [layer._monitor.options.max_episode_steps for layer in layers if is_guard(layer)]
-    limits = Limits(env, next(filter(None, given), None)).read() if kind_of(env) else []
+    limits = Limits(env, given_limit(env)).read() if kind_of(env) else []
     if limits:
         return limits[0].steps
     if type(sub_envs := own(layers[-1], "envs")) is list:

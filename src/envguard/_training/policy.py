@@ -213,7 +213,7 @@ def _rows(output: Output, size: int) -> Any:
     for part in leaves(output.actions):
         if not isinstance(part, np.ndarray | np.generic | list | int | float):
             return None
-        rows = len(part) if isinstance(part, list) or np.ndim(part) else -1
+        rows = len(part) if isinstance(part, list) else (*np.shape(part), -1)[0]
         if rows != size:
             return rows
     return size

@@ -23,6 +23,7 @@ class Channel:
     def __init__(self, folder: str | None = None) -> None:
         self.folder = folder or tempfile.mkdtemp(prefix="envguard-")
         self._read_to = 0
+        self._events: Any = None
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
@@ -34,8 +35,9 @@ class Channel:
 
     def post(self, *event: Any) -> None:
         data = pickle.dumps(event)
-        with open(self.path("events"), "ab") as stream:
-            stream.write(len(data).to_bytes(8, "little") + data)
+        self._events = self._events or open(self.path("events"), "ab")  # noqa: SIM115 (for the worker's whole life)
+        self._events.write(len(data).to_bytes(8, "little") + data)
+        self._events.flush()
 
     def wait_for(self, name: str) -> Any:
         while not os.path.exists(self.path(name)):

@@ -67,8 +67,8 @@ class Failure:
             return replace(
                 finding, code="copies.clash", cause="another copy got this far, and holds what this one wants"
             )
-        if cause := self._global_of_parent():
-            return replace(finding, code="worker.global", cause=cause)
+        if unset := self._global_of_parent():
+            return replace(finding, code="worker.global", cause=unset)
         if self.kind == "exit":
             return replace(
                 finding, code="worker.died", fix="raise an exception in place of sys.exit(), or mend its reason"

@@ -49,7 +49,8 @@ def culprits(root: Any, name: str, attempt: Attempt, by_value: bool) -> list[Cul
     whole = error_of(root)
     if whole is None:
         return []
-    found, seen, deadline = [], {id(root)}, time.monotonic() + _SECONDS
+    found: list[Culprit] = []
+    seen, deadline = {id(root)}, time.monotonic() + _SECONDS
     queue = collections.deque([(name, root)])
     while queue and len(found) < _MOST_CULPRITS and time.monotonic() < deadline:
         path, value = queue.popleft()

@@ -24,6 +24,7 @@ import numpy as np
 from gymnasium.vector.utils import create_shared_memory
 
 from .._errors import GuardError
+from .._libraries import defines
 from .._monitors.choice import kind_of
 from .._options import Options
 from .._play.factories import why_unplayable
@@ -126,7 +127,7 @@ class Probe:
                 faulthandler.dump_traceback(self.stack_file)
             real_exit(status)
 
-        os._exit = exit_with_stack  # type: ignore[assignment]
+        os._exit = exit_with_stack
 
     # The phases.
 
@@ -184,7 +185,8 @@ class Probe:
             and (space := spaces.get("observation_space")) is not None
         ):
             try:
-                create_shared_memory(space, ctx=types.SimpleNamespace(Array=lambda *args: None))
+                no_memory: Any = types.SimpleNamespace(Array=lambda *args: None)
+                create_shared_memory(space, ctx=no_memory)
             except Exception as error:
                 text = f"AsyncVectorEnv cannot keep observations of {show(space)} in shared memory, its default"
                 self.say(Finding("transfer.shared_memory", text, "observation_space", cause=show_exception(error)))
@@ -194,7 +196,7 @@ class Probe:
         for name in [*spaces, *theirs]:
             mine, other = spaces.get(name), theirs.get(name)
             if mine != other:
-                no_eq = type(mine).__eq__ is object.__eq__ and mine is not None
+                no_eq = mine is not None and not defines(mine, "__eq__")
                 cause = f"{type(mine).__name__} defines no __eq__, so no two of them are equal" if no_eq else None
                 text = f"{name} is {show(other)} in the first worker, but {show(mine)} in another"
                 self.say(Finding("copies.spaces", text, name, show(other), show(mine), cause))
@@ -217,9 +219,11 @@ class Probe:
                 if self.job.backend == "ray" and isinstance(action, np.ndarray):
                     action.flags.writeable = False  # as Ray delivers it
                 player.step(action)
-            for name, value in {**player.shown, "info": player.info}.items():
-                if name not in unsendable_parts and not self.can_return(name, value):
-                    unsendable_parts.add(name)
+            parts = {**player.shown, "info": player.info}
+            try:
+                self.round_trip([value for name, value in parts.items() if name not in unsendable_parts])
+            except Exception:
+                unsendable_parts |= {name for name, value in parts.items() if not self.can_return(name, value)}
             if batched:
                 self.log.note(player.info, step)
             if player.over:

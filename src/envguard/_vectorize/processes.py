@@ -6,6 +6,7 @@ and leave its fork server and resource tracker running.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import multiprocessing
 import os
@@ -41,7 +42,13 @@ def work(folder: str, parent: int, job: Job | None = None) -> None:
     redirect_output(channel)
     if os.name == "posix":
         threading.Thread(target=_end_with_parent, args=(parent, channel), daemon=True).start()
+    real_exit = os._exit
     Probe(job or channel.wait_for("job"), channel).run()
+    # What can keep a real worker alive, or cleans up after it. Tearing the interpreter down would only take time.
+    threading._shutdown()  # type: ignore[attr-defined]
+    if job is None:
+        atexit._run_exitfuncs()
+    real_exit(0)
 
 
 def _end_with_parent(parent: int, channel: Channel) -> None:
@@ -129,9 +136,8 @@ class ForkedWorker(LocalWorker):
         try:
             os.setsid()
             work(self.channel.folder, parent, self.job)
-            threading._shutdown()  # type: ignore[attr-defined]
         finally:
-            real_exit(0)
+            real_exit(1)
 
     def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
         if self.pid is not None and self.exit_code() is None:

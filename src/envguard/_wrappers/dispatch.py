@@ -93,9 +93,7 @@ def _guard(env: Any, options: Options) -> Any:
 
 
 @overload
-def wrap(  # type: ignore[overload-overlap]
-    env: Callable[Arguments, Env], **options: Unpack[GuardOptions]
-) -> Callable[Arguments, Env]: ...
+def wrap(env: Callable[Arguments, Env], **options: Unpack[GuardOptions]) -> Callable[Arguments, Env]: ...
 @overload
 def wrap(env: Env, **options: Unpack[GuardOptions]) -> Env: ...
 def wrap(

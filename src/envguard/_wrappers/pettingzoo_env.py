@@ -12,7 +12,7 @@ __tracebackhide__ = True
 
 
 @public_guard()
-class ParallelGuard(Guard, BaseParallelWrapper):  # type: ignore[type-arg]
+class ParallelGuard(Guard, BaseParallelWrapper):
     """What `envguard.wrap` returns for a `pettingzoo.ParallelEnv`."""
 
     _kind = "parallel"
@@ -22,7 +22,7 @@ class ParallelGuard(Guard, BaseParallelWrapper):  # type: ignore[type-arg]
 
 
 @public_guard()
-class AECGuard(Guard, BaseWrapper):  # type: ignore[type-arg]
+class AECGuard(Guard, BaseWrapper):
     """What `envguard.wrap` returns for a `pettingzoo.AECEnv`."""
 
     _kind = "aec"

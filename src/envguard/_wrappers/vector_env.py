@@ -12,7 +12,7 @@ _HALVES = ("reset_async", "reset_wait", "step_async", "step_wait")
 
 
 @public_guard()
-class VectorGuard(Guard, VectorWrapper):  # type: ignore[type-arg]
+class VectorGuard(Guard, VectorWrapper):
     """What `envguard.wrap` returns for a `gymnasium.vector.VectorEnv`."""
 
     _kind = "vector"

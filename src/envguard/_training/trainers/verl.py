@@ -54,7 +54,8 @@ def gpus_form_groups(n_gpus_per_node: int, tensor_parallel: int, nnodes: int = 1
         return None
     return Broken(
         CRASH,
-        f"{n_gpus_per_node} * {nnodes} = {gpus} GPUs are not divisible by tensor_model_parallel_size = {tensor_parallel}",
+        f"{n_gpus_per_node} * {nnodes} = {gpus} GPUs are not divisible by "
+        f"tensor_model_parallel_size = {tensor_parallel}",
         "a Ray task would stop on an assertion when it sets up the rollout",
         {"tensor_parallel": near(tensor_parallel, lambda group: gpus % group == 0)},
     )

@@ -111,6 +111,7 @@ class Saboteur:
 def assert_survives(call, *args):
     with warnings.catch_warnings(record=True) as given:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", "elementwise comparison failed")  # where NumPy 2 raises, NumPy 1 warns
         try:
             call(*args)
             found = []

@@ -7,6 +7,7 @@ useful message holds. A `wrap` case has a `drive`, which marks the first bad cal
 import contextlib
 import warnings
 
+import pettingzoo
 import pytest
 from envs import CASES, HAS_VECTOR_GUARD, case
 
@@ -145,6 +146,8 @@ def assert_names_cause(module, found):
 def test_case(path):
     if path.parent.name == "vector" and not HAS_VECTOR_GUARD:
         pytest.skip("needs Gymnasium 1.1")
+    if path.stem == "aec_integer_agent_ids" and pettingzoo.__version__ == "1.24.0":
+        pytest.skip("this PettingZoo's own last() refuses the agent 0")
     module = case(path.stem)
     options = getattr(module, "OPTIONS", {})
     error, given = run(module, options)

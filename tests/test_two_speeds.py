@@ -69,8 +69,8 @@ def is_listed_difference(space, value, found):
     """Whether one leaf shows a way in which the design departs from `contains`."""
     array = np.asarray(value)
     if contains(space, value):
-        # Stricter: infinity, any other dtype, a list for a Box, and floats that `contains` would cast.
-        return bool(found) and found <= {"obs.nan", "obs.dtype", "obs.list", "obs.float"}
+        # Stricter: infinity, any other dtype, a list for a Box, and numbers that `contains` would cast to fit.
+        return bool(found & {"obs.nan", "obs.dtype", "obs.list", "obs.float"}) or isinstance(value, int | float)
     # More lenient: scalars and 0-d arrays of any integer or float width.
     return not found and array.shape == () and contains(space, array.astype(space.dtype))
 

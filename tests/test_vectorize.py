@@ -4,6 +4,7 @@ import functools
 import json
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -115,10 +116,11 @@ def test_the_workers_own_exception_and_traceback():
 def test_a_death_has_its_signal_stack_and_last_output():
     def crash():
         print("solver diverged", flush=True)
-        os.kill(os.getpid(), signal.SIGTERM)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.kill(os.getpid(), signal.SIGSEGV)
 
     message = str(error_of(forked, lambda: Troubled(crash)))
-    assert all(words in message for words in ("SIGTERM", "step 3", "in crash", "solver diverged"))
+    assert all(words in message for words in ("SIGSEGV", "step 3", "in crash", "solver diverged"))
 
 
 def test_a_hang_has_its_stack():

@@ -117,8 +117,8 @@ class Probe:
 
     def watch_for_death(self) -> None:
         faulthandler.enable(self.stack_file)
-        if hasattr(faulthandler, "register"):
-            faulthandler.register(signal.SIGTERM, self.stack_file, chain=True)
+        if not self.has_timer:
+            faulthandler.register(signal.SIGUSR2, self.stack_file)
         real_exit, pid = os._exit, os.getpid()
 
         def exit_with_stack(status: int) -> Any:

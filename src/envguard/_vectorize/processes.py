@@ -82,6 +82,7 @@ class LocalWorker(Worker):
             if self.pid is not None:
                 self.kill(self.pid)
                 self.reap()
+                self.wait_for_group(self.pid)
         finally:
             if hasattr(self, "channel"):
                 self.channel.remove()
@@ -92,6 +93,13 @@ class LocalWorker(Worker):
                 os.killpg(pid, signal.SIGKILL)
         elif self.exit_code() is None:
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+
+    def wait_for_group(self, pid: int) -> None:
+        """A kill takes a moment. Not for long, since a container's init may never collect the dead."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            for _ in range(50 if os.name == "posix" else 0):
+                os.killpg(pid, 0)
+                time.sleep(0.01)
 
     def reap(self) -> None:
         raise NotImplementedError
@@ -141,7 +149,7 @@ class ForkedWorker(LocalWorker):
 
     def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
         if self.pid is not None and self.exit_code() is None:
-            os.kill(self.pid, signal.SIGTERM)  # on which it writes its stack
+            os.kill(self.pid, signal.SIGUSR2)  # on which it writes its stack
             time.sleep(0.3)
         return super().remains()
 

@@ -10,6 +10,7 @@ from functools import partial
 
 import ale_py
 import gymnasium
+import mpe2  # noqa: F401 (it registers its games)
 import pettingzoo
 import torch
 from stable_baselines3 import PPO
@@ -65,7 +66,7 @@ def share_of_ppo(cover):
     outer = Stopwatch(cover(inner))
     model = PPO("MlpPolicy", outer, seed=0, device="cpu")
     start = time.perf_counter()
-    model.learn(20_480)
+    model.learn(10_240)
     return (outer.seconds - inner.seconds) / (time.perf_counter() - start)
 
 

@@ -70,6 +70,14 @@ def test_warnings(make, code):
         assert [violation.code for violation in check(make).violations] == [code]
 
 
+def test_a_layout_that_the_constructor_draws_from_global_state():
+    def make():
+        layout = np.random.random()
+        return starting_from(lambda env, seed: layout)()
+
+    assert error_of(check, make).code == "seed.global_random"
+
+
 class Fragile(Healthy):
     render_mode, handle = "rgb_array", object()
 
@@ -102,6 +110,11 @@ class Spoiled(gymnasium.ObservationWrapper):
         return observation + np.float32(np.inf if observation[1] > 1 else 0)
 
 
+class DropsSeed(gymnasium.Wrapper):
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset()
+
+
 class OffByOne(gymnasium.ActionWrapper):
     def action(self, action):
         return action + 1
@@ -112,6 +125,7 @@ class OffByOne(gymnasium.ActionWrapper):
     [
         (lambda: Scaled(Spoiled(Healthy())), "Spoiled"),
         (lambda: Scaled(Walk()), "Walk"),
+        (lambda: Scaled(DropsSeed(gymnasium.make("CartPole-v1"))), "DropsSeed"),
         (lambda: Scaled(OffByOne(Healthy())), "OffByOne"),
     ],
 )

@@ -94,6 +94,12 @@ def test_an_old_environment_under_a_new_wrapper_is_named():
     assert error_of(env.step, 0).violation.suspect.startswith("Scripted")
 
 
+def test_a_reset_that_returns_the_observation_alone_under_a_wrapper():
+    env = envguard.wrap(gymnasium.wrappers.FlattenObservation(Scripted()))
+    env.unwrapped.next["result"] = np.zeros(3, np.float32)
+    assert error_of(env.reset).violation.suspect.startswith("Scripted")
+
+
 class Bonus(gymnasium.Wrapper):
     def step(self, action):
         observation, reward, terminated, truncated, info = self.env.step(action)

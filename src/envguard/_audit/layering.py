@@ -108,7 +108,7 @@ def hidden_findings(session: Session, steps: int) -> list[GuardError]:
     with session.instance() as env:
         watched = tuple(code for code in CODES if family_of(code) in _HIDDEN_FAMILIES)
         if guard_each_layer(env, Options(Levels(select=watched, warn=watched)), collect):
-            quiet = Session(session.factory, session.options, session.seed, session.inspection, session.progress)
+            quiet = session.aside()
             Explorer(quiet, quiet.player(env)).explore(steps)
             session.inspection.checked.append("each layer of the stack")
     return list(found.values())

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .._play.players import Player
 from .._play.policies import RandomPolicy
 from .._spaces.model import is_space
 from .._stack.layers import is_a, name_of, own, wrapped_layers
+from .._stack.suspect import locate
 from .._text import type_name
 from .._violation import Finding, Place
 from .generators import generator_states, unused_generators
@@ -34,18 +36,39 @@ def _finding(code: str, fact: str, found: Difference, cause: str | None = None) 
 
 
 class Repetition:
-    def __init__(self, session: Session, steps: int) -> None:
+    def __init__(self, session: Session, steps: int, peeled: int = 0) -> None:
         self.session, self.steps, self.seed = session, steps, session.seed
+        self.peeled = peeled  # how many of the outer wrappers are left out
         self.name = ""
+        self.places: list[str] = []
+        self.drawn_from: list[str] = []  # the global generators that building or playing changes
         self.touched: list[str] = []
 
     @contextlib.contextmanager
     def fresh(self, globals_seed: int = 0) -> Iterator[Player]:
-        # Global state is the same at every build, as after a trainer's own seeding.
-        seed_globals(0)
+        seed_globals(globals_seed)
+        before = global_states()
         with self.session.instance() as env:
+            self.note_draws(before)
             seed_globals(globals_seed)
-            yield self.session.player(_below_statistics(env))
+            env = _below_statistics(env)
+            yield self.session.player(wrapped_layers(env)[self.peeled] if self.peeled else env)
+
+    def note_draws(self, before: dict[str, Any]) -> list[str]:
+        changed = [name for name, state in global_states().items() if before.get(name, state) != state]
+        self.drawn_from = list(dict.fromkeys([*self.drawn_from, *changed]))
+        return changed
+
+    def with_suspect(self, finding: Finding, test: Callable[[], Finding | None]) -> Finding:
+        """Takes wrappers off, one by one, until the test passes."""
+        if len(self.places) < 2 or finding.code == "factory.shared":
+            return finding
+        with contextlib.suppress(Exception):  # a layer may not work without those above it
+            for peeled, place in enumerate(self.places, 1):
+                inner = Repetition(self.session.aside(), self.steps, peeled)
+                if peeled == len(self.places) or inner.take_reference() or not getattr(inner, test.__name__)():
+                    return replace(finding, suspect=f"{place} is the innermost layer that shows it")
+        return finding
 
     def run(self) -> None:
         inspection = self.session.inspection
@@ -65,7 +88,7 @@ class Repetition:
                 continue
             inspection.checked.append(what)
             if finding := test():
-                inspection.add(finding, Place(context=(f"seed {self.seed}", self.name)))
+                inspection.add(self.with_suspect(finding, test), Place(context=(f"seed {self.seed}", self.name)))
                 why_not = f"it rests on {finding.code}"
         if self.touched and not why_not:
             text = f"reset() or step() changes the global state of {' and '.join(self.touched)}"
@@ -74,13 +97,14 @@ class Repetition:
     def take_reference(self) -> str | None:
         with self.fresh() as player:
             self.name = name_of(player.monitor.layers)
+            self.places = [] if self.peeled else list(map(locate, player.monitor.layers))
             if getattr(own(player.monitor.layers[-1], "spec"), "nondeterministic", False):
                 return "its spec says that it is nondeterministic"
             before = global_states()
             self.first = trace(player, self.seed, self.steps)
             self.generators = generator_states(player.env)
             self.second = trace(player, None, self.steps)
-            self.touched = [name for name, state in global_states().items() if before.get(name, state) != state]
+            self.touched = self.note_draws(before)
         return None
 
     def again(self, player: Player, **more: Any) -> Difference | None:
@@ -106,13 +130,13 @@ class Repetition:
         return "a generator or simulator is not seeded in reset, or instances share state, or the clock is read"
 
     def global_state(self) -> Finding | None:
-        for globals_seed in (1, 2, 3) if self.touched else ():
+        for globals_seed in (1, 2, 3) if self.drawn_from else ():
             with self.fresh(globals_seed) as player:
                 found = self.again(player, between=stir_globals) or difference(
                     self.second, trace(player, None, self.steps, self.second, stir_globals)
                 )
             if found:
-                names = " and ".join(self.touched)
+                names = " and ".join(self.drawn_from)
                 fact = f"with the same seed and actions, episodes depend on the global state of {names}"
                 return _finding("seed.global_random", fact, found)
         return None

@@ -30,6 +30,10 @@ class Session:
         self.inspection, self.progress = inspection, progress
         self.found: dict[tuple[Any, ...], GuardError] = {}  # by the guard, in the order found
 
+    def aside(self) -> Session:
+        """For a side experiment, in which what the guard finds is not reported."""
+        return Session(self.factory, self.options, self.seed, self.inspection, self.progress)
+
     def collect(self, error: GuardError) -> None:
         self.found.setdefault(identity_of(error), error)
 

@@ -188,6 +188,10 @@ class Monitor:
             wanted = [limit for limit in self.limits if not self.muted(limit.code)]
             yield from judge_length(wanted, taken, step_rate(taken, self.began))
 
+    def look_again(self) -> None:
+        """Take the slow path on the next step, as a space or a limit may have been changed."""
+        self.clear_until = -1
+
     def stand_down(self) -> None:
         """For a guard of the user's inside a stack that `check` watches itself. Their rules still apply."""
         self.muted.codes |= self.levels.keys() - {"rule.failed"}

@@ -19,7 +19,7 @@ from .._rules.outcome import FLAG_TYPES, REWARD_TYPES, is_set
 from .._rules.render import judge_render
 from .._spaces.fast import INTEGERS
 from .._spaces.model import ACTION, OBSERVATION, Array, Keyed
-from .._stack.layers import first_own, has_layer
+from .._stack.layers import first_own, has_layer, space_holder
 from .._violation import Finding
 from .base import Monitor
 
@@ -53,6 +53,7 @@ class SingleMonitor(Monitor):
 
     def choose_tests(self) -> None:
         super().recompile()
+        self.holder = space_holder(self.env)
         node = self.observations.node
         self.watches_observations &= not (isinstance(node, Array) and node.kind == "Discrete")
         self.masked = isinstance(node, Keyed) and MASK in node.children
@@ -143,10 +144,10 @@ class SingleMonitor(Monitor):
                     return Monitor.step(self, action)
                 frozen = self.recording.keep(action)
             self.steps, self.action = steps + 1, frozen
-            env, observations, exposed = self.env, self.observations, self.exposed
+            holder, observations, exposed = self.holder, self.observations, self.exposed
             before = exposed and snapshot(exposed)
             try:
-                result = env.step(action)
+                result = self.env.step(action)
             except Exception as error:
                 self.explain(error)
                 raise
@@ -165,7 +166,7 @@ class SingleMonitor(Monitor):
                     and type(info) is dict
                     and (not info or MASK not in info)
                     and (
-                        (env.observation_space is observations.space and env.action_space is actions.space)
+                        (holder.observation_space is observations.space and holder.action_space is actions.space)
                         or not self.watches_spaces
                     )
                     and (terminated is False is truncated or self.settle_flags(terminated, truncated))

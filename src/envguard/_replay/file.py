@@ -112,7 +112,8 @@ def _parse(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        cut = error.pos >= len(text.rstrip()) - 5 or error.msg.startswith("Unterminated")
+        end = len(text.rstrip()) - (0 if text.rstrip().endswith("}") else 5)  # a word such as "fals" fails at its start
+        cut = error.pos >= end or error.msg.startswith("Unterminated")
         cut = cut and error.msg != "Extra data" and text.lstrip().startswith("{")
         what = "it is cut short" if cut else "it is damaged, or not JSON"
         raise ValueError(f"{what} ({error.msg}: line {error.lineno}, column {error.colno})") from None

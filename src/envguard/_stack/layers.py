@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import gymnasium
+
 from .._text import clip, type_name
 
 # Where the wrappers of Gymnasium, PettingZoo, RLlib and SB3 keep the layer below.
@@ -72,6 +74,18 @@ def shows_reset(layers: list[Any]) -> bool:
     sub_envs = own(layers[-1], "envs")  # of a vector environment in this process
     inside = layers_of(sub_envs[0]) if type(sub_envs) is list and sub_envs and hasattr(layers[-1], "num_envs") else []
     return any(own(layer, name) is True for layer in layers + inside for name in ("_has_reset", "has_reset"))
+
+
+def space_holder(env: Any) -> Any:
+    """The outermost layer with a space of its own. Reading one through Gymnasium's wrappers takes a call in each."""
+    stock = gymnasium.Wrapper
+    while (
+        getattr(type(env), "observation_space", None) is stock.observation_space
+        and getattr(type(env), "action_space", None) is stock.action_space
+        and own(env, "_observation_space", _MISSING) is own(env, "_action_space", _MISSING) is None
+    ):
+        env = env.env
+    return env
 
 
 def name_of(layers: list[Any]) -> str:

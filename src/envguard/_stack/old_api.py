@@ -24,7 +24,12 @@ def explain_old_api(error: Exception, layers: list[Any]) -> Finding | None:
         for layer in layers if keyword else ():
             if keyword and not _takes(own(layer, "reset"), keyword[1]):
                 return _finding(f"a reset() that takes no {keyword[1]}", text, layer, _NEW_RESET)
-    elif isinstance(error, ValueError) and (position := _unpacking_layer(error, layers)) is not None:
+    unpacks_pair = "(expected 2" in text or "cannot unpack non-iterable" in text
+    if unpacks_pair and (position := _unpacking_layer(error, layers, "reset")) is not None:
+        below = layers[position + 1 :]
+        layer = next((each for each in below if not each.reset.__module__.startswith("gymnasium.")), below[-1])
+        return _finding("a reset() that returns no (observation, info) pair", text, layer, "return observation, {}")
+    if isinstance(error, ValueError) and (position := _unpacking_layer(error, layers, "step")) is not None:
         if "(expected 5, got 4)" in text:
             return _finding(
                 "a step() that returns 4 values, not 5", text, _returns_four(layers[position + 1 :]), _NEW_STEP
@@ -53,11 +58,11 @@ def _takes(method: Any, keyword: str) -> bool:
     return True
 
 
-def _unpacking_layer(error: Exception, layers: list[Any]) -> int | None:
-    """The position of the wrapper that raised while it unpacked the result of the step() below it."""
+def _unpacking_layer(error: Exception, layers: list[Any], method: str) -> int | None:
+    """The position of the wrapper that raised while it unpacked what the layer below it returned."""
     frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
     source = "".join(linecache.getline(frame.f_code.co_filename, number) for number in range(line, line + 8))
-    if frame.f_code.co_name != "step" or (source and ".step(" not in source):
+    if frame.f_code.co_name != method or (source and f".{method}(" not in source):
         return None
     return next((index for index, layer in enumerate(layers[:-1]) if layer is frame.f_locals.get("self")), None)
 

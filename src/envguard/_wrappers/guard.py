@@ -84,6 +84,7 @@ class Guard:
         else:
             setattr(self.env, name, value)
             vars(self)["_cached_spec"] = None
+            self._monitor.look_again()
 
     def __delattr__(self, name: str) -> None:
         if self._is_own(name):

@@ -20,6 +20,7 @@ from .._spaces.model import OBSERVATION
 from .._violation import CALL, Finding
 from .base import Monitor
 from .multi import MultiAgentMonitor, entry, is_flagged
+from .witness import Call
 
 __tracebackhide__ = True
 
@@ -284,7 +285,7 @@ class AECMonitor(MultiAgentMonitor):
             self.judge_call(("last", (), {}), self.judge_last(result, observe))
         return result
 
-    def explain_call(self, call: Any, error: Exception) -> None:
+    def explain_call(self, call: Call, error: Exception) -> None:
         self.call = call
         try:
             self.explain(error)

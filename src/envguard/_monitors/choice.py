@@ -14,13 +14,14 @@ from .._options import Options
 from .._stack.layers import first_own, is_a, own, wrapped_layers
 from .._text import type_name
 from .aec import AECMonitor
-from .base import Collector, Monitor
+from .base import Monitor
 from .parallel import ParallelMonitor
 from .rllib import RLlibMonitor
 from .sb3 import SB3Monitor
 from .single import FourValueMonitor, SingleMonitor
 from .tensors import Undecided
 from .vector import VectorMonitor
+from .witness import Collector
 
 # In order: some of the earlier classes derive from the later ones.
 _KINDS = (

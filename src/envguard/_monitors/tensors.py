@@ -11,9 +11,10 @@ from .._spaces.model import Array, Keyed, Node, Product, Role, as_batch, is_spac
 from .._spaces.tensors import library_of
 from .._stack.layers import first_own
 from .._violation import Finding
-from .base import Collector, Monitor
+from .base import Monitor
 from .batch import BatchMonitor
 from .single import SingleMonitor
+from .witness import Collector
 
 __tracebackhide__ = True
 

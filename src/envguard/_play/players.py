@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._monitors.base import Collector
 from .._monitors.choice import kind_of, monitor_for
+from .._monitors.witness import Collector
 from .._options import Options
 from .._rules import outcome
 from .._rules.agents import EVERYONE

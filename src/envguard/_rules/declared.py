@@ -47,11 +47,11 @@ class Declared:
         elif not is_space(space):
             yield not_a_space(name, space)
         elif space is not self.space:
-            old, node = self.space, to_model(space)
+            old, node = self.space, like.node if like is not None and like.space is space else to_model(space)
             # A trainer may have changed the old space in place, so either form of it counts.
             changed = self.known and node != self.node and node != to_model(old)
             self.space, self.known = space, True
-            if like is not None and node == like.node:
+            if like is not None and (node is like.node or node == like.node):
                 self.node = like.node
                 self.compile_like(like)
             elif node != self.node:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium
 
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __tracebackhide__ = True
-
-GuardClass = TypeVar("GuardClass", bound=type)
 
 
 class Guard:

@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 import warnings
@@ -75,9 +76,12 @@ def resets(env):
         env.reset()
 
 
-def import_time():
-    script = "import gymnasium, time; start = time.perf_counter(); import envguard; print(time.perf_counter() - start)"
-    return statistics.median(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(11))
+def import_time(statement):
+    """With compiled bytecode, as after an install."""
+    script = f"import gymnasium, time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
+    with tempfile.TemporaryDirectory() as cache:
+        run = partial(subprocess.check_output, [sys.executable, "-E", "-X", f"pycache_prefix={cache}", "-c", script])
+        return statistics.median(float(run()) for _ in range(11)) * 1e3
 
 
 def main():
@@ -95,7 +99,8 @@ def main():
     print(f"wrap(CartPole): {wrapping * 1e3:.1f} ms")
     times = interleaved({"bare": partial(resets, env), "guard": partial(resets, envguard.wrap(env))}, 2)
     print(f"A reset of CartPole: {extra(times, 'guard') * 1e4:.0f} µs more")
-    print(f"import envguard, after import gymnasium: {import_time() * 1e3:.0f} ms")
+    print(f"import envguard, after import gymnasium: {import_time('import envguard'):.0f} ms")
+    print(f"and with what the first wrap imports: {import_time('from envguard import wrap, GymGuard'):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -163,7 +163,7 @@ def test_an_error_survives_being_pickled_and_raised_again():
 
 
 def test_importing_envguard_imports_no_trainer_and_exports_little():
-    script = "import sys, envguard; print(*sorted(sys.modules)); print(*[n for n in dir(envguard) if n[0] != '_'])"
+    script = "import sys, envguard as e; e.wrap; print(*sys.modules); print(*[n for n in dir(e) if n[0] != '_'])"
     modules, names = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert not {"torch", "ray", "stable_baselines3", "pettingzoo", "gym", "jax"} & set(modules.split())
     assert names.split() == sorted(envguard.__all__)

@@ -7,21 +7,20 @@ envguard.check_vectorizable(make_env)
 import typing as _typing
 from importlib import import_module as _import_module
 
-from ._counter import StepCounter
-from ._errors import GuardError, GuardWarning
-from ._report import Report
-from ._rules.custom import Transition
-from ._violation import Violation
-from ._wrappers.dispatch import guard_actions, guard_agents, guard_observations, guard_order, guard_timesteps, wrap
-from ._wrappers.gym_env import GymGuard
-
 if _typing.TYPE_CHECKING:
     from ._audit.check import check
+    from ._counter import StepCounter
+    from ._errors import GuardError, GuardWarning
     from ._replay.player import replay
     from ._replay.shrinking import shrink
+    from ._report import Report
+    from ._rules.custom import Transition
     from ._training.policy import check_policy
     from ._training.sizes import check_training
     from ._vectorize.check import check_vectorizable
+    from ._violation import Violation
+    from ._wrappers.dispatch import guard_actions, guard_agents, guard_observations, guard_order, guard_timesteps, wrap
+    from ._wrappers.gym_env import GymGuard
     from ._wrappers.old_gym_env import OldGymGuard as OldGymGuard
     from ._wrappers.pettingzoo_env import AECGuard, ParallelGuard
     from ._wrappers.rllib_env import RLlibGuard as RLlibGuard
@@ -57,6 +56,14 @@ __all__ = [
 
 # Imported on first use, which keeps `import envguard` quick and free of trainers.
 _LAZY = {
+    **dict.fromkeys(["wrap", *(name for name in __all__ if name.startswith("guard_"))], "_wrappers.dispatch"),
+    "GuardError": "_errors",
+    "GuardWarning": "_errors",
+    "Report": "_report",
+    "StepCounter": "_counter",
+    "Transition": "_rules.custom",
+    "Violation": "_violation",
+    "GymGuard": "_wrappers.gym_env",
     "check": "_audit.check",
     "check_policy": "_training.policy",
     "check_training": "_training.sizes",
@@ -76,7 +83,7 @@ if not _typing.TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module 'envguard' has no attribute {name!r}")
-        return getattr(_import_module(f"envguard.{_LAZY[name]}"), name)
+        return globals().setdefault(name, getattr(_import_module(f"envguard.{_LAZY[name]}"), name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -78,6 +78,21 @@ def test_after_the_end_only_an_empty_step_is_legal():
     assert error_of(env.step, {"red_0": 1}).code == "order.step_after_done"
 
 
+def test_a_reset_below_the_guard_shows_in_the_agents():
+    env = bent(Arena, lambda env, result: None, horizon=1)
+    all_act(env)
+    env.unwrapped.reset()
+    assert all(all_act(env)[3].values())
+
+
+def test_an_aec_game_that_is_wrapped_in_mid_episode():
+    inner = utils.OrderEnforcingWrapper(Table())
+    inner.reset()
+    turn(inner)
+    env = envguard.wrap(inner)
+    assert len([turn(env) for _ in env.agent_iter()]) == 14
+
+
 def test_a_defaultdict_is_left_as_it_is():
     class Sparse(Arena):
         def step(self, actions):

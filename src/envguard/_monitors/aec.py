@@ -135,7 +135,7 @@ class AECMonitor(MultiAgentMonitor):
         self.ledger, self.turns, self.flagged, self.mover = turns.Ledger(), {}, set(), None
         changes = self.update_roster()
         self.no_flags = dict.fromkeys(self.roster.live, False)
-        if self.call is None:  # in mid-episode
+        if self.call is None or self.call[0] != "reset":  # in mid-episode
             self.ledger.owed = dict(self.read("_cumulative_rewards") or {})
         yield from changes
         yield from self.read_spaces(self.roster.live)
@@ -312,7 +312,7 @@ class AECMonitor(MultiAgentMonitor):
         if agent not in self.roster.live_set:
             return
         finished = self.has_finished(agent)
-        # PettingZoo's own games have no observation for an agent that has finished.
+        # An agent that has finished acts on nothing, so it may be shown None.
         if not (finished and observation is None):
             yield from self.judge_value(OBSERVATION, agent, observation)
         must_act = not finished and agent == self.read("agent_selection")

@@ -93,11 +93,7 @@ class Monitor(Witness):
 
     def step(self, action: Any, wait: Callable[[], Any] | None = None) -> Any:
         """With `wait`, the action has been judged and sent already, and that gives the result."""
-        try:
-            fine = self.steps < self.clear_until and self.action_ok(action)
-        except Exception:
-            fine = False
-        if not fine and wait is None:
+        if wait is None and not self.surely_fine(action):
             self.before_step(action)
         self.action = frozen = self.recording.keep(action)
         self.steps += 1
@@ -112,6 +108,12 @@ class Monitor(Witness):
         if before or type(frozen) is tuple:
             self.look_for_changes(action, frozen, exposed, before)
         return result
+
+    def surely_fine(self, action: Any) -> bool:
+        try:
+            return self.steps < self.clear_until and self.action_ok(action)
+        except Exception:
+            return False
 
     def look_for_changes(self, action: Any, frozen: Any, exposed: tuple[aliasing.Part, ...], before: Any) -> None:
         if type(frozen) is tuple and self.watches_actions and has_changed(action, frozen):
@@ -136,12 +138,14 @@ class Monitor(Witness):
 
     def catch_up(self) -> Iterator[Finding]:
         """Notice a reset that did not pass through the guard, where the stack shows it."""
-        rewound = any(own(layer, "_elapsed_steps") == 0 for layer in self.limit_source.time_limits)
-        if rewound or (not self.order.started and shows_reset(layers_of(self.env))):
+        if self.has_restarted() or (not self.order.started and shows_reset(layers_of(self.env))):
             self.episode, self.steps = self.episode + 1, 0
             self.recording.abandon("the guard did not see this episode's reset")
             self.start_episode()
             yield from self.join_episode()
+
+    def has_restarted(self) -> bool:
+        return any(own(layer, "_elapsed_steps") == 0 for layer in self.limit_source.time_limits)
 
     def join_episode(self) -> Iterator[Finding]:
         return iter(())

@@ -140,11 +140,7 @@ class BatchMonitor(Monitor):
         return result
 
     def step_async(self, actions: Any) -> Any:
-        try:
-            fine = self.steps < self.clear_until and self.actions.ok(actions)
-        except Exception:
-            fine = False
-        if not fine:
+        if not self.surely_fine(actions):
             self.before_step(actions)
         self.sent = actions
         return self.make_call(self.env.step_async, actions)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._rules import outcome
-from .._rules.agents import Roster
+from .._rules.agents import Roster, as_ids
 from .._rules.declared import Declared, of_agent
 from .._rules.masks import MASK, Mask
 from .._rules.outcome import FLAG_TYPES
@@ -93,6 +93,9 @@ class MultiAgentMonitor(Monitor):
         if self.restarts_itself:
             self.roster.finished.clear()
         return self.roster.update(getattr(self.env, "agents", None), getattr(self.env, "possible_agents", None))
+
+    def has_restarted(self) -> bool:
+        return self.order.ending is not None and bool(as_ids(getattr(self.env, "agents", None)))
 
     def roster_stands(self) -> bool:
         """Surely the same agents as before? It may raise."""

@@ -21,6 +21,9 @@ class RLlibMonitor(MultiAgentMonitor):
     def judge_space_methods(self) -> Iterator[Finding]:
         return iter(())
 
+    def has_restarted(self) -> bool:
+        return False  # here `agents` need not empty at the end
+
     def space_of(self, role: Role, agent: Any) -> Any:
         return first_own(self.layers, f"get_{role.space_name}")(agent)
 

@@ -139,8 +139,11 @@ class SingleMonitor(Monitor):
                 self.recording.actions.append(action)
             else:
                 dtype, shape, elements_ok = actions.form
-                fits = type(action) is ndarray and action.dtype is dtype and action.shape == shape
-                if not (fits and (elements_ok is None or elements_ok(action))):
+                if type(action) is ndarray and action.dtype is dtype and action.shape == shape:
+                    usual = elements_ok is None or elements_ok(action)
+                else:
+                    usual = self.surely_fine(action)
+                if not usual:
                     return Monitor.step(self, action)
                 frozen = self.recording.keep(action)
             self.steps, self.action = steps + 1, frozen
@@ -179,7 +182,7 @@ class SingleMonitor(Monitor):
                     self.exposed = reachable(result, 0) if self.watches_observations else ()
                 else:
                     self.after_step(action, result)
-            if before or (frozen is not action and action.tobytes() != frozen[3]):
+            if before or (frozen is not action and (type(action) is not ndarray or action.tobytes() != frozen[-1])):
                 self.look_for_changes(action, frozen, exposed, before)
             return result
         except GuardError as error:

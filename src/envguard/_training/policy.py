@@ -144,7 +144,10 @@ class _Probe:
                 if code == "action.nan":
                     finding = replace(finding, code="policy.nan", cause=None)
                 elif CODES[code].level == "error":
-                    finding = replace(finding, code="policy.action", fix=None)
+                    text = finding.text
+                    if code == "action.shape":
+                        text = f"{text.partition(', but ')[0]}, but that many actions have shape {finding.expected}"
+                    finding = replace(finding, code="policy.action", text=text, fix=None)
                     if kind_of(space) == "Discrete" and np.shape(output.actions) == (size, space.n):
                         fix = "check the function that chooses: lambda observations: scores(observations).argmax(-1)"
                         finding = replace(finding, cause="these look like logits or Q-values, not actions", fix=fix)

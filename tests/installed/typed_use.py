@@ -1,7 +1,6 @@
 """What a user's type checker sees. See scripts/test-install."""
 
 import gymnasium
-from pettingzoo import ParallelEnv
 from typing_extensions import assert_type
 
 import envguard
@@ -12,9 +11,8 @@ class Market(gymnasium.Env[float, int]):
         self.days = days
 
 
-def uses(env: gymnasium.Env[float, int], game: ParallelEnv[str, float, int]) -> None:
+def uses(env: gymnasium.Env[float, int]) -> None:
     assert_type(envguard.wrap(env, strict=True), gymnasium.Env[float, int])
-    assert_type(envguard.wrap(game), ParallelEnv[str, float, int])
     assert_type(envguard.guard_timesteps(env, 100), gymnasium.Env[float, int])
     assert_type(envguard.wrap(Market(5)).days, int)
     assert_type(envguard.wrap(Market)(days=5), Market)

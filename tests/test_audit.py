@@ -78,6 +78,14 @@ def test_a_layout_that_the_constructor_draws_from_global_state():
     assert error_of(check, make).code == "seed.global_random"
 
 
+def test_one_error_does_not_hide_a_seeding_fault():
+    class Both(Walk):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=int(np.random.default_rng().integers(2**31)))
+
+    assert [each.code for each in error_of(check, Both).report.violations] == ["obs.nan", "seed.ignored"]
+
+
 class Fragile(Healthy):
     render_mode, handle = "rgb_array", object()
 

@@ -52,7 +52,7 @@ class Repetition:
             self.note_draws(before)
             seed_globals(globals_seed)
             env = _below_statistics(env)
-            yield self.session.player(wrapped_layers(env)[self.peeled] if self.peeled else env)
+            yield self.session.player(wrapped_layers(env)[self.peeled] if self.peeled else env, past_errors=True)
 
     def note_draws(self, before: dict[str, Any]) -> list[str]:
         changed = [name for name, state in global_states().items() if before.get(name, state) != state]

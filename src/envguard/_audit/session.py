@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._codes import CODES
 from .._errors import GuardError
 from .._options import Options
 from .._play.factories import Factory, NoEnvironment, build
@@ -32,7 +33,9 @@ class Session:
 
     def aside(self) -> Session:
         """For a side experiment, in which what the guard finds is not reported."""
-        return Session(self.factory, self.options, self.seed, self.inspection, self.progress)
+        other = Session(self.factory, self.options, self.seed, self.inspection, self.progress)
+        other.found = dict(self.found)
+        return other
 
     def collect(self, error: GuardError) -> None:
         self.found.setdefault(identity_of(error), error)
@@ -45,7 +48,7 @@ class Session:
         env = build(self.factory)
         for layer in layers_of(env):
             if is_guard(layer):
-                layer._monitor.stand_down()
+                layer._monitor.stand_down(CODES.keys() - {"rule.failed"})  # the user's rules still apply
         return env
 
     @contextlib.contextmanager
@@ -66,9 +69,13 @@ class Session:
             with contextlib.suppress(Exception):  # close() has a test of its own
                 env.close()
 
-    def player(self, env: Any) -> Player:
+    def player(self, env: Any, past_errors: bool = False) -> Player:
+        """With `past_errors`, the errors that have been found already do not end its episodes."""
+        told = {error.code for error in self.found.values()} if past_errors else set()
         try:
-            return player_for(env, self.options, self.collect)
+            player = player_for(env, self.options, self.collect)
+            player.monitor.stand_down(told)
+            return player
         except GuardError as error:
             raise CannotBuild from error
 

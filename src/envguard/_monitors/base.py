@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._frozen import has_changed
@@ -161,9 +161,9 @@ class Monitor(Witness):
         """Take the slow path on the next step, as a space or a limit may have been changed."""
         self.clear_until = -1
 
-    def stand_down(self) -> None:
-        """For a guard of the user's inside a stack that `check` watches itself. Their rules still apply."""
-        self.muted.codes |= self.levels.keys() - {"rule.failed"}
+    def stand_down(self, codes: Iterable[str]) -> None:
+        """For `check`, which has another guard watching for these, or has told of them already."""
+        self.muted.codes.update(codes)
         self.recompile()
 
     def refresh(self) -> None:

@@ -111,7 +111,8 @@ class Saboteur:
 def assert_survives(call, *args):
     with warnings.catch_warnings(record=True) as given:
         warnings.simplefilter("always")
-        warnings.filterwarnings("ignore", "elementwise comparison failed")  # where NumPy 2 raises, NumPy 1 warns
+        # Some versions of NumPy warn of these operations on odd arrays, where others raise.
+        warnings.filterwarnings("ignore", "elementwise comparison failed|The 'generic' unit")
         try:
             call(*args)
             found = []

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import gymnasium
 import pytest
 from envs import CASES, case
 
@@ -21,8 +22,9 @@ envs.close()
 
 STRICTER = {
     "lambda_returns_prebuilt_env": "each worker gets a copy, which silently repeats the others' random numbers",
-    "readings_have_default_factory": "shared memory spares Gymnasium the pickle that SB3 and Tianshou need",
 }
+if not gymnasium.__version__.startswith("0."):  # which pickles the last observation into the info
+    STRICTER["readings_have_default_factory"] = "shared memory spares Gymnasium the pickle that SB3 and Tianshou need"
 GYM_CASES = [path.stem for path in sorted(CASES.glob("factory/*.py")) if case(path.stem).API == "gym"]
 # The cases above have marked this process as the one that launches them.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.endswith("CASE_LAUNCHER")}

@@ -58,9 +58,7 @@ class Dying(Track):
 
 def test_subprocess_workers():
     def parent(make):
-        return contextlib.closing(
-            envguard.wrap(make_vec_env(make, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "fork"}))
-        )
+        return contextlib.closing(envguard.wrap(make_vec_env(make, 2, vec_env_cls=SubprocVecEnv)))
 
     with parent(envguard.wrap(Track)) as envs:
         PPO("MlpPolicy", envs, **ON_POLICY).learn(32)

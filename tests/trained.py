@@ -1,5 +1,7 @@
 """Environments for real trainers, each with a fault that can be planted. Workers import them from here."""
 
+import os
+
 import gymnasium
 import numpy as np
 from envs import Arena
@@ -28,6 +30,11 @@ class Track(gymnasium.Env):
     def step(self, action):
         self.clock += 1
         return self.look(), float(np.sum(action)), False, self.clock == self.horizon, {}
+
+
+class Dying(Track):
+    def step(self, action):
+        return os._exit(5) if action == 2 else super().step(action)
 
 
 class Goals(gymnasium.ObservationWrapper):

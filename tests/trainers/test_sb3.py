@@ -1,6 +1,5 @@
 import contextlib
 import copy
-import os
 import warnings
 from functools import partial
 
@@ -14,7 +13,7 @@ from stable_baselines3 import A2C, DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecNormalize
-from trained import Goals, Teams, Track
+from trained import Dying, Goals, Teams, Track
 
 import envguard
 
@@ -49,11 +48,6 @@ def test_eval_callback_with_only_the_training_environment_guarded():
     guarded.training = False
     assert train.training is False
     assert type(copy.deepcopy(envguard.wrap(make_vec_env(Track)))) is envguard.SB3Guard
-
-
-class Dying(Track):
-    def step(self, action):
-        return os._exit(5) if action == 2 else super().step(action)
 
 
 def test_subprocess_workers():

@@ -70,7 +70,8 @@ def is_listed_difference(space, value, found):
     array = np.asarray(value)
     if contains(space, value):
         # Stricter: infinity, any other dtype, a list for a Box, and numbers that `contains` would cast to fit.
-        return bool(found & {"obs.nan", "obs.dtype", "obs.list", "obs.float"}) or isinstance(value, int | float)
+        is_cast = isinstance(value, int | float) or array.dtype == np.uint64  # Gymnasium 0.29 wraps those round
+        return bool(found & {"obs.nan", "obs.dtype", "obs.list", "obs.float"}) or is_cast
     # More lenient: scalars and 0-d arrays of any integer or float width.
     return not found and array.shape == () and contains(space, array.astype(space.dtype))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._spaces.arrays import as_array
 from .._spaces.model import child_key
-from .._spaces.tensors import beside, dtype_kind, dtype_name, element, first_true, library_of
+from .._spaces.tensors import beside, dtype_kind, dtype_name, element, first_true, is_array
 from .._text import show, show_typed, type_name
 from .._violation import RETURNED, Finding
 from .outcome import judge_finite_reward, judge_info
@@ -20,22 +20,18 @@ NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
 _DEEPEST = 8
 
 
-def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or library_of(value) is not None
-
-
 def _misfit(code: str, name: str, value: Any, size: int, of: str) -> Finding:
     wanted = f"an array of {of} of shape ({size},)"
-    actual = f"shape {tuple(value.shape)} and dtype {dtype_name(value)}" if _is_array(value) else show_typed(value)
-    column = _is_array(value) and tuple(value.shape) == (size, 1)
+    actual = f"shape {tuple(value.shape)} and dtype {dtype_name(value)}" if is_array(value) else show_typed(value)
+    column = is_array(value) and tuple(value.shape) == (size, 1)
     cause = "a column broadcasts against the flat arrays of a trainer into a square" if column else None
-    text = f"{RETURNED} {name} {'of' if _is_array(value) else '='} {actual}, but must return {wanted}"
+    text = f"{RETURNED} {name} {'of' if is_array(value) else '='} {actual}, but must return {wanted}"
     return Finding(code, text, name, wanted, actual, cause, f"return {name} as {wanted}", key=name)
 
 
 def judge_rewards(rewards: Any, size: int, shape: tuple[int, ...] | None) -> Iterator[Finding]:
     shapes = ((size,), (size, *(shape or ())))
-    if not _is_array(rewards) or dtype_kind(rewards) not in "biuf" or tuple(rewards.shape) not in shapes:
+    if not is_array(rewards) or dtype_kind(rewards) not in "biuf" or tuple(rewards.shape) not in shapes:
         yield _misfit("reward.type", "rewards", rewards, size, "numbers")
     else:
         yield from judge_finite_reward(rewards, batched=True)
@@ -50,7 +46,7 @@ def judge_flags(name: str, flags: Any, size: int) -> Iterator[Finding]:
 
 def as_flags(flags: Any, size: int) -> Any:
     """The flags as booleans, where they are; None if they cannot be read."""
-    if not _is_array(flags) or tuple(flags.shape) != (size,) or dtype_kind(flags) not in "biuf":
+    if not is_array(flags) or tuple(flags.shape) != (size,) or dtype_kind(flags) not in "biuf":
         return None
     flags = as_array(flags)
     return flags if dtype_kind(flags) == "b" else flags != 0
@@ -69,7 +65,7 @@ def judge_info_dict(infos: Any, size: int, path: str = "infos", depth: int = 0) 
             if mask is not None:
                 yield from judge_info_dict(entry, size, child_key(path, key), depth + 1)
         elif type(mask) is np.ndarray and mask.dtype.kind == "b":
-            shape = tuple(entry.shape) if _is_array(entry) else (len(entry),) if isinstance(entry, list | tuple) else ()
+            shape = tuple(entry.shape) if is_array(entry) else (len(entry),) if isinstance(entry, list | tuple) else ()
             if mask.shape != (size,) or shape[:1] != (size,):
                 name = child_key(path, key)
                 text = f"{RETURNED} {name} of shape {shape} with a mask of shape {mask.shape}, for {size} environments"

@@ -6,9 +6,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from .._spaces.tensors import dtype_name, library_of
+from .._spaces.tensors import dtype_name, is_array
 from .._text import show_typed
 from .._violation import RETURNED, Finding
 
@@ -35,16 +33,12 @@ def judge_render(mode: Any, result: Any) -> Iterator[Finding]:
         yield Finding("render.type", text, expected=wanted, actual=actual, cause=cause, fix=f"return {wanted}")
 
 
-def _is_array(frame: Any) -> bool:
-    return isinstance(frame, np.ndarray) or library_of(frame) is not None
-
-
 def _fits(mode: str, frame: Any) -> bool:
     if mode == "human":
         return frame is None
     if mode == "ansi":
         return isinstance(frame, str | io.StringIO)
-    if not _is_array(frame):
+    if not is_array(frame):
         return False
     if mode == "depth_array":
         return len(frame.shape) == 2 or tuple(frame.shape[2:]) == (1,)
@@ -52,6 +46,6 @@ def _fits(mode: str, frame: Any) -> bool:
 
 
 def _describe(frame: Any) -> str:
-    if _is_array(frame):
+    if is_array(frame):
         return f"an array of shape {tuple(frame.shape)} and dtype {dtype_name(frame)}"
     return show_typed(frame)

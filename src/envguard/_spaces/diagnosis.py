@@ -13,7 +13,7 @@ from .._violation import Finding
 from .arrays import diagnose_array
 from .model import Array, Choice, Custom, Graph, Keyed, Node, Product, Repeated, Text, stacked
 from .site import Site
-from .tensors import library_of
+from .tensors import is_array
 
 
 def diagnose(node: Node, value: Any, site: Site) -> Iterator[Finding]:
@@ -99,8 +99,7 @@ def _stack_size(item: Node, value: Any) -> int | None:
             return _stack_size(parts[first], value[first]) if isinstance(value, dict | tuple | list) else None
         except LookupError:
             return 1  # the diagnosis of the stack names the missing part
-    is_array = isinstance(value, np.ndarray) or library_of(value)
-    return len(value) if isinstance(value, tuple | list) or (is_array and value.ndim) else None
+    return len(value) if isinstance(value, tuple | list) or (is_array(value) and value.ndim) else None
 
 
 def _choice(node: Choice, value: Any, site: Site) -> Iterator[Finding]:

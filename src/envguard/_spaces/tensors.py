@@ -21,6 +21,10 @@ def library_of(value: Any) -> Any:
     return None
 
 
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or library_of(value) is not None
+
+
 def is_torch(value: Any) -> bool:
     return is_instance(value, "torch", "Tensor")
 

@@ -1,5 +1,6 @@
 """check_vectorizable, beyond the casebook. Fork is used where the start method plays no part, as it is quick."""
 
+import contextlib
 import functools
 import json
 import multiprocessing
@@ -37,6 +38,10 @@ def is_running(pid):
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def within_seconds(condition):
+    return any(condition() or time.sleep(0.05) for _ in range(1200))
 
 
 class Telemetry:
@@ -233,15 +238,171 @@ def test_nothing_outlives_an_interrupted_caller(tmp_path, how):
     caller = subprocess.Popen(
         [sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL
     )
-
-    def within_seconds(condition):
-        return any(condition() or time.sleep(0.05) for _ in range(600))
-
     assert within_seconds(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
     caller.send_signal(how)
     caller.wait(30)
     assert within_seconds(lambda: not any(is_running(path.stem) for path in tmp_path.glob("*.pid")))
     assert not list(tmp_path.glob("envguard*"))
+
+
+def simulator(folder, trouble=None, closing=None):
+    """A class whose instances each write what happens to them in a file. It is local, so it is pickled by value."""
+
+    class Simulator(Walk, EzPickle):
+        def __init__(self):
+            EzPickle.__init__(self)
+            super().__init__(mended=True)
+            descriptor, self.file = tempfile.mkstemp(".log", f"{os.getpid()}-", folder)
+            os.close(descriptor)
+            self.thread = threading.get_ident()
+
+        def note(self, word):
+            with open(self.file, "a") as stream:
+                print(word, file=stream)
+
+        def step(self, action):
+            observation, *rest = super().step(action)
+            if self.clock == 1 and trouble in ("slow", "hang"):
+                self.note("stepping")
+            if trouble == "raise":
+                raise KeyError("price")
+            while trouble == "stuck":
+                with contextlib.suppress(BaseException):
+                    time.sleep(60)
+            time.sleep({"slow": 0.1, "hang": 60}.get(trouble, 0))
+            return observation * float("nan" if trouble == "nan" else 1), *rest
+
+        def close(self):
+            self.note("closing")
+            time.sleep(60 if closing == "hang" else 0.2 if closing == "slow" else 0)
+            if closing == "raise":
+                raise OSError("the simulator has gone")
+            self.note("closed" if threading.get_ident() == self.thread else "closed-elsewhere")
+
+    return Simulator
+
+
+def closings(folder):
+    return sorted(" ".join(path.read_text().replace("stepping", "").split()) for path in folder.glob("*.log"))
+
+
+def workers_have_ended(folder):
+    return not any(is_running(path.name.partition("-")[0]) for path in folder.glob("*.log"))
+
+
+CLOSED = "closing closed"
+# What the first worker does in step() and in close(), the finding, and what its file says. The second worker is sound.
+FAILURES = [
+    ("nan", "slow", "obs.nan", CLOSED),
+    ("raise", "slow", "worker.exception", CLOSED),
+    ("hang", "slow", "worker.hung", CLOSED),
+    ("stuck", "slow", "worker.hung", "closing closed-elsewhere"),
+    ("nan", "raise", "obs.nan", "closing"),
+    ("nan", "hang", "obs.nan", "closing"),
+]
+
+
+def assert_closes_after_failure(folder, backend, trouble, closing, code, written, short_timeout):
+    factories = [simulator(folder, trouble, closing), simulator(folder, closing="slow")]
+    timeout = short_timeout if code == "worker.hung" or closing == "hang" else 60
+    report = error_of(check_vectorizable, factories, backend=backend, timeout=timeout, steps=5).report
+    assert [violation.code for violation in report.violations] == [code]
+    assert closings(folder) == sorted([written, CLOSED])
+    assert ("close() in worker 0" in str(report)) == (closing == "hang")
+    assert within_seconds(lambda: workers_have_ended(folder))
+
+
+@pytest.mark.parametrize(
+    ("backend", "failure"),
+    [*(("fork", each) for each in FAILURES), ("spawn", FAILURES[2]), ("forkserver", FAILURES[0])],
+    ids=str,
+)
+def test_every_environment_is_closed_after_a_failure(tmp_path, backend, failure):
+    assert_closes_after_failure(tmp_path, backend, *failure, short_timeout=1 if backend == "fork" else 4)
+
+
+def test_the_others_are_closed_when_a_worker_dies(tmp_path):
+    assert error_of(forked, [lambda: os._exit(3), simulator(tmp_path)]).code == "worker.died"
+    assert closings(tmp_path) == [CLOSED]
+
+
+@pytest.mark.parametrize("trouble", [None, "nan"])
+def test_the_original_and_its_pickled_copies_are_closed(tmp_path, trouble):
+    with pytest.raises(envguard.GuardError) if trouble else contextlib.nullcontext():
+        forked(simulator(tmp_path, trouble), num_envs=1, instance=True)
+    assert closings(tmp_path) == [CLOSED] * 3
+
+
+def test_a_close_that_hangs_does_not_keep_the_original_open(tmp_path):
+    error = error_of(forked, simulator(tmp_path, closing="hang"), num_envs=1, instance=True, timeout=1)
+    assert (error.code, closings(tmp_path)) == ("worker.hung", ["closing"] * 3)
+
+
+def test_a_result_that_is_refused_is_closed(tmp_path):
+    error = error_of(forked, lambda: gymnasium.vector.SyncVectorEnv([simulator(tmp_path)]))
+    assert (error.code, closings(tmp_path)) == ("factory.result", [CLOSED] * 2)
+
+
+def test_a_second_environment_is_closed(tmp_path):
+    kept = []
+    forked(lambda: kept.append(simulator(tmp_path)()) or kept[-1])
+    assert closings(tmp_path) == [CLOSED] * 3
+
+
+CALLER = """
+import envguard, signal, sys
+from test_vectorize import simulator
+signal.signal(signal.SIGINT, signal.default_int_handler)
+folder, backend, closing = sys.argv[1:]
+if backend == "ray":
+    import ray
+    ray.init(address="local", num_cpus=1, include_dashboard=False)
+envguard.check_vectorizable([simulator(folder, trouble, closing) for trouble in ("slow", "hang")], backend=backend)
+"""
+
+
+@contextlib.contextmanager
+def stepping_caller(folder, backend, closing="slow"):
+    """A process in its own group, whose check has one worker that steps slowly and one that hangs."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([os.path.dirname(__file__), *sys.path])}
+    command = [sys.executable, "-c", CALLER, str(folder), backend, closing]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL, start_new_session=True) as caller:
+        try:
+            assert within_seconds(lambda: sum("stepping" in path.read_text() for path in folder.glob("*.log")) == 2)
+            yield caller
+        finally:
+            caller.kill()
+
+
+def assert_closes_after_ctrl_c(folder, backend, send):
+    with stepping_caller(folder, backend) as caller:
+        send(caller.pid, signal.SIGINT)
+        assert caller.wait(60) in (-signal.SIGINT, 1)
+    assert closings(folder) == [CLOSED] * 2
+    assert within_seconds(lambda: workers_have_ended(folder))
+
+
+@pytest.mark.parametrize(
+    ("backend", "send"), [("fork", os.kill), ("fork", os.killpg), ("spawn", os.killpg), ("forkserver", os.kill)]
+)
+def test_every_environment_is_closed_after_ctrl_c(tmp_path, backend, send):
+    assert_closes_after_ctrl_c(tmp_path, backend, send)
+
+
+def test_a_second_ctrl_c_does_not_wait_for_close(tmp_path):
+    with stepping_caller(tmp_path, "fork", closing="hang") as caller:
+        caller.send_signal(signal.SIGINT)
+        assert within_seconds(lambda: "closing" in closings(tmp_path))
+        caller.send_signal(signal.SIGINT)
+        caller.wait(8)
+    assert workers_have_ended(tmp_path)
+
+
+def test_every_environment_is_closed_when_the_caller_is_killed(tmp_path):
+    with stepping_caller(tmp_path, "fork") as caller:
+        caller.kill()
+    assert within_seconds(lambda: workers_have_ended(tmp_path))
+    assert closings(tmp_path) == [CLOSED] * 2
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune import register_env
 from strategies import HOSTILE
+from test_vectorize import FAILURES, assert_closes_after_ctrl_c, assert_closes_after_failure
 from trained import Teams, Track
 
 import envguard
@@ -47,6 +48,16 @@ def test_a_fault_that_only_one_node_has(second_node):
 
 def test_an_actor_that_dies(second_node):
     assert "exit code 9" in str(error_of(envguard.check_vectorizable, lambda: os._exit(9), backend="ray"))
+
+
+@pytest.mark.parametrize("failure", FAILURES, ids=str)
+def test_every_environment_is_closed_after_a_failure(second_node, tmp_path, failure):
+    assert_closes_after_failure(tmp_path, "ray", *failure, short_timeout=5)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_every_environment_is_closed_after_ctrl_c(loopback_only, tmp_path, send):
+    assert_closes_after_ctrl_c(tmp_path, "ray", send)
 
 
 def test_an_error_in_an_actor_reaches_the_caller(second_node):

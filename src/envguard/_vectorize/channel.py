@@ -18,6 +18,13 @@ from .._play.stacks import Frame, stack_lines
 
 _TAIL_BYTES = 4000
 
+# A worker marks OPEN and then looks for STOP, and its supervisor does the reverse, so one always sees the other's mark.
+OPEN, STOP = "open", "stop"
+
+
+class Stopped(KeyboardInterrupt):
+    """Ends a worker's run early. To the environment it looks like Ctrl-C."""
+
 
 class Channel:
     def __init__(self, folder: str | None = None) -> None:
@@ -31,7 +38,22 @@ class Channel:
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def mark(self, name: str) -> None:
+        with contextlib.suppress(OSError):
+            open(self.path(name), "w").close()
+
+    def unmark(self, name: str) -> None:
+        with contextlib.suppress(OSError):
+            os.remove(self.path(name))
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.path(name))
+
     # The worker's side.
+
+    def stop_if_told(self) -> None:
+        if self.has(STOP) or not os.path.isdir(self.folder):
+            raise Stopped
 
     def post(self, *event: Any) -> None:
         data = pickle.dumps(event)
@@ -40,9 +62,8 @@ class Channel:
         self._events.flush()
 
     def wait_for(self, name: str) -> Any:
-        while not os.path.exists(self.path(name)):
-            if not os.path.isdir(self.folder):
-                raise SystemExit
+        while not self.has(name):
+            self.stop_if_told()
             time.sleep(0.002)
         with open(self.path(name), "rb") as stream:
             return pickle.load(stream)
@@ -80,7 +101,7 @@ class Channel:
 def _worker_frames(dump: str) -> list[Frame]:
     """From faulthandler's text: the thread that crashed, else the probe's, else the first that is not envguard's."""
     threads = [block for block in re.split(r"\n(?=Thread 0x|Current thread)", dump) if 'File "' in block]
-    threads = [block for block in threads if "_end_with_parent" not in block]
+    threads = [block for block in threads if not re.search("_end_with_parent|_close_when_stuck", block)]
     threads.sort(key=lambda block: ("Current thread" not in block, "probe.py" not in block, "_shutdown" in block))
     found = re.findall(r'File "(.*)", line (\d+) in (.*)', threads[0]) if threads else []
     return [(file, int(line), function) for file, line, function in reversed(found)]

@@ -33,7 +33,8 @@ from .._play.policies import RandomPolicy
 from .._text import show, show_exception
 from .._violation import Finding
 from . import instances
-from .channel import Channel
+from .channel import Channel, Stopped
+from .closer import Closer
 from .failures import Failure, unsendable
 from .infos import InfoLog
 from .job import IMPORTING, Job
@@ -52,36 +53,49 @@ class Probe:
         self.stack_file = open(channel.path("stack"), "w")  # noqa: SIM115 (faulthandler needs it to the end)
         self.said: set[tuple[str, str | None]] = set()
         self.log = InfoLog()
+        self.closer = Closer(channel)
         # After a fork, touching the timer waits for ever if the parent had one running, as pytest may.
         self.has_timer = job.backend != "fork"
 
     def run(self) -> None:
         self.watch_for_death()
         try:
+            finished = self.attempt()
+        finally:
+            self.closer.close_all()
+        if finished:
+            self.enter("exit")
+
+    def attempt(self) -> bool:
+        """A failure is posted before anything is closed, so that close() cannot hide it."""
+        try:
             self.probe()
+        except Stopped:
+            pass
         except GuardError as error:
             self.channel.post("guard", error)
         except BaseException as error:
             self.channel.post("raised", Failure.of(error))
         else:
-            self.enter("exit")
-            return
+            return True
         self.channel.post("stopped")
+        return False
 
     def probe(self) -> None:
         factories = self.load()
+        self.closer.start()
         self.enter("build")
-        env = factories[0]()
+        env = self.closer.keep(factories[0]())
         if why := why_unplayable(env):
             self.say(Finding("factory.result", f"the factory must return an environment, but {why}"))
-            return
+            raise Stopped
         if self.job.instance:
             self.enter("copy")
             env = self.copied(env)
         self.use(env)
         self.meet("played")
         self.enter("close")
-        env.close()
+        self.closer.close(env)
         if len(factories) > 1 and not self.job.instance:
             core = weakref.ref(env.unwrapped)
             del env
@@ -95,6 +109,8 @@ class Probe:
     # Talking to the supervisor.
 
     def enter(self, phase: str, episode: int | None = None, step: int | None = None) -> None:
+        if phase != "exit":
+            self.channel.stop_if_told()
         self.channel.post("phase", phase, episode, step)
         if self.has_timer:
             faulthandler.dump_traceback_later(self.job.timeout, file=self.stack_file)
@@ -157,16 +173,15 @@ class Probe:
                 self.say(unsendable("instance.unpicklable", culprit, "cannot be pickled"))
             return env
         data = cloudpickle.dumps(env)
-        copy = pickle.loads(data)
+        copy = self.closer.keep(pickle.loads(data))
         if instances.uses_ezpickle(env):
-            second_copy = pickle.loads(data)
+            second_copy = self.closer.keep(pickle.loads(data))
             for each in (env, copy, second_copy):
                 player_for(each, Options(self.job.levels.within(())), self.collect).reset(seed=0)
             for finding in instances.lost_changes(env, copy, second_copy):
                 self.say(finding)
-            second_copy.close()
-        self.original = env  # a real parent keeps it too
-        return copy
+            self.closer.close(second_copy)
+        return copy  # the original stays open to the end, as in a real parent
 
     def round_trip(self, value: Any) -> Any:
         return pickle.loads((cloudpickle if self.job.backend == "ray" else ForkingPickler).dumps(value))
@@ -244,12 +259,10 @@ class Probe:
             return
         self.enter("rebuild")
         with contextlib.suppress(Exception):
-            other = other_factory()
+            other = self.closer.keep(other_factory())
             if other.unwrapped is core():
                 name = type(core()).__name__
                 self.say(Finding("factory.shared", f"the factory returns the same {name} instance for every copy"))
-            else:
-                other.close()
 
 
 def _restore_file_names() -> None:

@@ -18,7 +18,8 @@ import time
 import warnings
 from typing import Any
 
-from .channel import Channel
+from .channel import OPEN, STOP, Channel
+from .closer import wait_for_close
 from .job import Job
 from .probe import Probe, redirect_output
 from .supervisor import Worker
@@ -40,10 +41,14 @@ def preparation(backend: str) -> dict[str, Any]:
 def work(folder: str, parent: int, job: Job | None = None) -> None:
     channel = Channel(folder)
     redirect_output(channel)
+    probe = Probe(job or channel.wait_for("job"), channel)
+    watch = threading.Thread(target=_end_with_parent, args=(parent, channel, probe.job.timeout), daemon=True)
     if os.name == "posix":
-        threading.Thread(target=_end_with_parent, args=(parent, channel), daemon=True).start()
+        watch.start()
     real_exit = os._exit
-    Probe(job or channel.wait_for("job"), channel).run()
+    probe.run()
+    if watch.is_alive() and os.getppid() != parent:
+        watch.join()
     # What can keep a real worker alive, or cleans up after it. Tearing the interpreter down would only take time.
     threading._shutdown()  # type: ignore[attr-defined]
     if job is None:
@@ -51,9 +56,11 @@ def work(folder: str, parent: int, job: Job | None = None) -> None:
     real_exit(0)
 
 
-def _end_with_parent(parent: int, channel: Channel) -> None:
+def _end_with_parent(parent: int, channel: Channel, timeout: float) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
+    channel.mark(STOP)
+    wait_for_close(lambda: channel.has(OPEN), timeout)
     channel.remove()
     os.killpg(0, signal.SIGKILL)
 
@@ -76,6 +83,13 @@ class LocalWorker(Worker):
 
     def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
         return self.channel.remains()
+
+    def ask_to_stop(self) -> None:
+        if self.pid is not None:
+            self.channel.mark(STOP)
+
+    def is_open(self) -> bool:
+        return self.pid is not None and self.channel.has(OPEN) and self.exit_code() is None
 
     def stop(self) -> None:
         try:

@@ -12,7 +12,7 @@ import sys
 from typing import Any
 
 from .._text import show_exception
-from .channel import Channel
+from .channel import OPEN, STOP, Channel
 from .job import Job
 from .probe import Probe, redirect_output
 from .supervisor import Worker
@@ -102,6 +102,13 @@ class RayWorker(Worker):
 
     def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
         return self.ask("remains", default=("", ()))  # type: ignore[no-any-return]
+
+    def ask_to_stop(self) -> None:
+        if self.running is not None:
+            self.watcher.mark.remote(STOP)
+
+    def is_open(self) -> bool:
+        return self.running is not None and not self.is_ready(self.running) and self.ask("has", OPEN, default=False)
 
     def stop(self) -> None:
         if self.runner is not None:

@@ -15,6 +15,7 @@ from .._exits import how_it_ended, likely_cause
 from .._report import Inspection
 from .._text import count
 from .._violation import Finding, Place, with_line
+from .closer import wait_for_close
 from .failures import Failure, WorkerTraceback
 from .infos import InfoLog
 from .job import Job
@@ -40,7 +41,7 @@ _ORDER = list(_PHASES)
 
 
 class Worker:
-    """A launcher supplies the five methods, and the supervisor keeps the state."""
+    """A launcher supplies the missing methods, and the supervisor keeps the state."""
 
     node: str | None = None
 
@@ -66,6 +67,13 @@ class Worker:
     def remains(self) -> tuple[str, tuple[tuple[str, str], ...]]:
         raise NotImplementedError
 
+    def ask_to_stop(self) -> None:
+        raise NotImplementedError
+
+    def is_open(self) -> bool:
+        """Whether it is alive and may have an environment that is not closed yet."""
+        raise NotImplementedError
+
     def stop(self) -> None:
         raise NotImplementedError
 
@@ -86,15 +94,28 @@ class Supervisor:
 
     def run(self) -> None:
         with contextlib.ExitStack() as cleanup:
-            for worker in self.workers:
-                cleanup.callback(worker.stop)
-                worker.start()
-            while self.advance():
-                time.sleep(0.004)
-            for worker in self.workers:
-                if worker.hung or worker.failure is not None:
-                    self.tell_failure(worker)
+            try:
+                for worker in self.workers:
+                    cleanup.callback(worker.stop)
+                    worker.start()
+                while self.advance():
+                    time.sleep(0.004)
+                for worker in self.workers:
+                    if worker.hung or worker.failure is not None:
+                        self.tell_failure(worker)
+                self.let_workers_close()
+            except BaseException:
+                self.let_workers_close()  # only a second Ctrl-C cuts this short
+                raise
         self.sum_up()
+
+    def let_workers_close(self) -> None:
+        for worker in self.workers:
+            worker.ask_to_stop()
+        wait_for_close(lambda: any(worker.is_open() for worker in self.workers), self.workers[0].job.timeout)
+        for worker in self.workers:
+            if worker.is_open():
+                self.inspection.not_checked[f"close() in {worker.name}"] = "it was killed before close() returned"
 
     def advance(self) -> bool:
         for worker in self.workers:

@@ -43,7 +43,8 @@ class ContainsTurns(Contains):
 
     def step(self, action):
         env = self.env
-        env.action_space(env.agent_selection).contains(action)
+        if action is not None:
+            env.action_space(env.agent_selection).contains(action)
         env.step(action)
 
 

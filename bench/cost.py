@@ -8,6 +8,7 @@ import idle
 import numpy as np
 from baselines import Contains, ContainsParallel, ContainsTurns, PassiveEveryStep
 from gymnasium.spaces import Box, Dict, Discrete
+from tables import print_table, verdict
 from timing import extra, interleaved, steps, turns
 
 import envguard
@@ -25,6 +26,15 @@ TORQUES = np.linspace(-0.4, 0.4, 17, dtype=np.float32)
 def single(spaces, action, **options):
     variants = {"contains": Contains, "passive": PassiveEveryStep}
     return partial(idle.Single, *spaces, **options), variants, steps, action, idle.HORIZON, 1
+
+
+def masked():
+    return partial(idle.Masked, *CARTPOLE), {"contains": Contains}, steps, ONE, idle.HORIZON, 1
+
+
+def with_rule():
+    variants = {"guard": partial(envguard.wrap, rules=[lambda transition: None]), "contains": Contains}
+    return partial(idle.Single, *CARTPOLE), variants, steps, ONE, idle.HORIZON, 1
 
 
 def parallel(agents):
@@ -57,6 +67,8 @@ def sb3(size):
 # The name, the floor for "times cheaper than contains", and the workload.
 WORKLOADS = [
     ("CartPole's spaces, `np.int64` actions", 4, partial(single, CARTPOLE, ONE)),
+    ("CartPole's spaces with a mask", 4, masked),
+    ("CartPole's spaces with one user rule", 3, with_rule),
     ("348 unbounded float64 values, 17 bounded actions", 4, partial(single, HUMANOID, TORQUES)),
     ("210×160×3 uint8 frames", 15, partial(single, FRAMES, ONE)),
     ("A Dict of three Boxes", 4, partial(single, (GOALS, Discrete(2)), ONE)),
@@ -76,19 +88,21 @@ WORKLOADS = [
 ]
 
 
+def row(floor, workload):
+    make, variants, play, action, count, agents = workload()
+    variants = {"bare": lambda env: env, "guard": envguard.wrap, **variants}
+    times = interleaved({key: partial(play, cover(make()), action, count) for key, cover in variants.items()}, 3)
+    cost = {key: extra(times, key) / count / agents * 1e6 for key in variants}
+    ratio = cost.get("contains", 0) / cost["guard"]
+    against = (f"{cost['contains']:.1f}", f"{ratio:.1f}") if ratio else ("", "")
+    others = "".join(f"{cost[key]:.1f} ({key})" for key in ("passive", "VecCheckNan") if key in cost)
+    return f"{cost['guard']:.2f}", *against, verdict(floor, ratio >= floor) if floor else "", others
+
+
 def main(only=""):
     warnings.simplefilter("ignore")
-    print("| Workload | Guard, µs | `contains`, µs | Times cheaper | Floor | Other, µs |\n|" + " --- |" * 6)
-    for name, floor, workload in (entry for entry in WORKLOADS if only in entry[0]):
-        make, variants, play, action, count, agents = workload()
-        variants = {"bare": lambda env: env, "guard": envguard.wrap, **variants}
-        times = interleaved({key: partial(play, cover(make()), action, count) for key, cover in variants.items()}, 3)
-        cost = {key: extra(times, key) / count / agents * 1e6 for key in variants}
-        ratio = cost.get("contains", 0) / cost["guard"]
-        against = f"{cost['contains']:.1f} | {ratio:.1f}" if ratio else " | "
-        others = "".join(f"{cost[key]:.1f} ({key})" for key in ("passive", "VecCheckNan") if key in cost)
-        verdict = f"{floor}{', missed' if ratio < floor else ''}" if floor else ""
-        print(f"| {name} | {cost['guard']:.2f} | {against} | {verdict} | {others} |", flush=True)
+    columns = "Workload", "Guard, µs", "`contains`, µs", "Times cheaper", "Floor", "Other, µs"
+    print_table(columns, row, WORKLOADS, only)
 
 
 if __name__ == "__main__":

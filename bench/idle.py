@@ -38,6 +38,19 @@ class Single(gymnasium.Env):
         return self.look(), 1.0, False, self.clock == HORIZON, {}
 
 
+class Masked(Single):
+    """For two actions. The mask changes on each step, and always allows action 1."""
+
+    masks = np.int8([1, 1]), np.int8([0, 1])
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"action_mask": self.masks[0].copy()}
+
+    def step(self, action):
+        self.clock += 1
+        return self.look(), 1.0, False, self.clock == HORIZON, {"action_mask": self.masks[self.clock % 2].copy()}
+
+
 class Agents:
     metadata = {"name": "idle"}
 

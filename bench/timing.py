@@ -17,14 +17,16 @@ def turns(env, action, count):
         env.step(action)
 
 
-def interleaved(runs, seconds):
-    """The times of each run, taken in turn so that the machine's moods hit all alike."""
+def interleaved(runs, seconds, rounds=9, prepare=lambda name: None):
+    """The times of each run, taken in turn so that the machine's moods hit all alike. `prepare` is not timed."""
     times = {name: [] for name in runs}
-    for run in runs.values():
+    for name, run in runs.items():
+        prepare(name)
         run()
     deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline or len(times["bare"]) < 9:
+    while time.perf_counter() < deadline or min(map(len, times.values())) < rounds:
         for name, run in runs.items():
+            prepare(name)
             start = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - start)

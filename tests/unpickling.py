@@ -46,10 +46,10 @@ def assert_catches_faults(make, episode, number):
     assert (violation.code, violation.episode, violation.step) == ("action.range", episode, number)
     assert (violation.agent, violation.env_index) == where
     env = make()
-    env.pay = np.nan
+    env.unwrapped.pay = np.nan
     assert place_of(step, env) == ("reward.nan", episode, number)
     env = make()
-    env.view = np.nan
+    env.unwrapped.view = np.nan
     assert place_of(step, env)[:2] == ("obs.nan", episode)
 
 

@@ -1,0 +1,28 @@
+"""Each fault is found in each interface, early and late, with all rules on and with its own rule alone."""
+
+import re
+from pathlib import Path
+
+import pytest
+from envs import HAS_VECTOR_GUARD
+from planting import FAULTS, VECTORS, assert_found, cases
+from puppets import PUPPETS
+
+INTERFACES = [name for name in PUPPETS if HAS_VECTOR_GUARD or name not in VECTORS | {"disabled"}]
+
+# Only the check* calls and replay give these families and codes.
+NOT_FROM_A_GUARD = (
+    *("factory.", "instance.", "script.", "worker.", "copies.", "transfer.", "training.", "policy."),
+    *("env.", "seed.", "state.", "replay.", "episode.endless"),
+)
+
+
+@pytest.mark.parametrize(("fault", "interface", "moment"), list(cases(INTERFACES)))
+def test_a_planted_fault(fault, interface, moment):
+    assert_found(fault, PUPPETS[interface], interface, moment)
+
+
+def test_every_code_of_a_guard_has_a_row():
+    page = (Path(__file__).parents[1] / "docs" / "codes.md").read_text()
+    codes = {code for code in re.findall(r"^\| `(\w+\.\w+)`", page, re.M) if not code.startswith(NOT_FROM_A_GUARD)}
+    assert {fault.code for fault in FAULTS} - {None} == codes

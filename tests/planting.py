@@ -18,37 +18,6 @@ from puppets import MASK, TARGET, TARGET_INDEX, UNITS, Caller, Kind, objects
 
 import envguard
 
-# What envguard 0.1.0 gets wrong, as patterns of "code/name/interface/moment".
-KNOWN_GAPS = {
-    "obs.*/same_step/last",
-    "obs.*/sb3/last",
-    "obs.overwritten/by a new observation/aec/*",
-    "space.*/*_space/*_step/first",
-    "space.*/*_space/*_step/late",
-    "space.*/*_space/sb3/first",
-    "space.*/*_space/sb3/late",
-    "space.*/*_space/tensors/first",
-    "space.*/*_space/tensors/late",
-    "*/list/*_step/*",
-    "action.masked/MultiDiscrete*/*_step/*",
-    "mask.*/MultiDiscrete/*_step/*",
-    "action.masked/in the info/sb3/*",
-    "action.masked/with a start/sb3/*",
-    "mask.*/in the info/sb3/*",
-    "*/list/sb3/*",
-    "action.masked/MultiDiscrete*/sb3/*",
-    "mask.*/MultiDiscrete/sb3/*",
-    "flag.int/* is 0/aec/*",
-    "flag.type/array/aec/*",
-    "agents.dead_action/truncations from above/*",
-    "vector.autoreset/t*ated/*",
-    "legal/a step that raised is tried again/*",
-    "legal/an integer Box with an empty axis/*",
-    "legal/one rounding past the bound/*",
-    "legal/int8 rewards/parallel/*",
-    "legal/int8 rewards/aec/*",
-}
-
 ONE = {"single", "old_five", "old_four"}
 VECTORS = {"next_step", "same_step"}
 BATCHES = VECTORS | {"sb3", "tensors"}
@@ -62,12 +31,15 @@ NUMPY = ALL - {"tensors"}
 # "late" is after a whole episode, a second reset and four steps. "last" is a late step that ends the target's episode.
 STEPS = ("first", "late")
 RESETS = ("first reset", "late reset")
+# The last observation of a sub-environment keeps the form that its batch converts in all the others.
+UNCONVERTED = (*STEPS, *RESETS)
 
 # In `options` or `attributes`, it stands for the number of the step at that moment.
 LIMIT = object()
 
 POINT = Kind(Box(-1, 1, (2,), np.float32), np.float32([0.5, 0.5]))
 FREE = Kind(Box(-np.inf, np.inf, (2,), np.float32), POINT.value)
+DOUBLES = Kind(Box(-np.inf, np.inf, (2,), np.float64), np.float64([0.5, 0.5]))
 COUNTS = Kind(Box(0, 9, (2,), np.int64), np.int64([1, 2]))
 EMPTY = Kind(Box(0, 9, (0, 2), np.int64), np.zeros((0, 2), np.int64))
 CHOICE = Kind(Discrete(3), 1)
@@ -245,10 +217,11 @@ FAULTS = [
     Fault("obs.nan", "infinity in an unbounded Box", sees=FREE, observation=np.float32([0, np.inf])),
     Fault("obs.nan", "in a Dict", sees=NAMED, observation={"at": NAN, "level": 1}),
     Fault("obs.range", sees=SHIFTED, observation=0),
-    Fault("obs.float", sees=COUNTS, observation=np.float32([1, 2]), whole=True),
+    Fault("obs.float", sees=COUNTS, observation=np.float32([1, 2]), whole=True, at=UNCONVERTED),
     Fault("obs.bounds", observation=np.float32([0, 1.01])),
-    Fault("obs.dtype", observation=np.float64([0, 0]), whole=True),
-    Fault("obs.list", on=NUMPY, observation=[0.0, 0.0], whole=True),
+    Fault("obs.dtype", observation=np.float64([0, 0]), whole=True, at=UNCONVERTED),
+    Fault("obs.list", on=NUMPY, observation=[0.0, 0.0], whole=True, at=UNCONVERTED),
+    Fault("obs.overflow", sees=DOUBLES, observation=np.float64([0, -1e39]), says="infinite in float32"),
     Fault("obs.overwritten", "by a new observation", on=NUMPY, at=(*STEPS, "late reset"), attributes={"shares": True},
           observation=MOVED, unnamed=BATCHES),
     Fault("obs.overwritten", "by step", on={"aec"}, at=STEPS, attributes={"shares": True}, observation=MOVED,
@@ -287,6 +260,7 @@ FAULTS = [
     Fault("reward.type", "None", reward=None, unnamed=BATCHES),
     Fault("reward.type", "array", reward=np.ones(1), whole=True),
     Fault("reward.nan", reward=float("nan")),
+    Fault("reward.overflow", reward=-1e39, says="infinite in float32"),
     Fault("reward.nan", "infinity", reward=np.float32("-inf")),
 
     Fault("flag.type", "terminated is None", terminated=None, unnamed=BATCHES),
@@ -385,9 +359,7 @@ def cases(interfaces):
         for interface in interfaces:
             for moment in fault.at:
                 if fault.applies(interface, moment):
-                    known = fault.matches(KNOWN_GAPS, interface, moment)
-                    marks = [pytest.mark.xfail(strict=True, reason="a known gap")] if known else []
-                    yield pytest.param(fault, interface, moment, id=fault.label(interface, moment), marks=marks)
+                    yield pytest.param(fault, interface, moment, id=fault.label(interface, moment))
 
 
 def build(fault, make, limit, **options):

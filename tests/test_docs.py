@@ -37,8 +37,12 @@ def test_the_codes_page_is_the_catalogue():
     assert (ROOT / "docs" / "codes.md").read_text() == codes_page()
 
 
+def test_the_rule_that_is_shown_is_the_real_one():
+    assert (ROOT / "src/envguard/_rules/float32.py").read_text() in (ROOT / "docs" / "architecture.md").read_text()
+
+
 def test_some_test_expects_each_code():
-    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
+    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("*.py"))
     assert [code for code in CODES if not re.search(rf'"{re.escape(code)}[" ]', tests)] == []
 
 

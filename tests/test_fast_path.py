@@ -2,22 +2,17 @@
 
 import contextlib
 
+import gymnasium
 import pytest
+from envs import Arena, Table, game, needs_vectors, turn
 from scenarios import INTERFACES, findings_of
 
-SCENARIOS = 480
+import envguard
+from envguard._checker import plan
+from envguard._checker.checker import Checker
+from envguard._specs.base import Spec, never
 
-# The rows of the table on which the two paths of envguard 0.1.0 differ, as patterns of "code/name/interface".
-KNOWN_DIFFERENCES = {
-    "space.*/*_step",
-    "space.*/disabled",
-    "flag.int/*",
-    "flag.type/array/aec",
-    "agents.dead_action/truncations from above/aec",
-    "agents.type/*",
-    "legal/int8 rewards/*",
-    "legal/an integer Box with an empty axis/*",
-}
+SCENARIOS = 480
 
 # These are found only when a guard happens to look: a space that is new on each read or that belongs to an agent is
 # read again when a value does not fit, and a value that no selected rule needs may stay unread.
@@ -27,22 +22,10 @@ BY_CHANCE = {"space.rebuilt/*", "space.changed/with a value of the new space/*",
 @contextlib.contextmanager
 def fast_path_off():
     """The guards that are made and used inside it give every call the full check."""
-    from envguard._monitors import aec, base, batch, parallel, single
-    from envguard._spaces import fast
-
-    def never(*args):
-        return False
-
-    saw = aec.AECMonitor.saw
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fast, "_compile", lambda *args: never)
-        patch.setattr(base.Monitor, "surely_fine", never)
-        patch.setattr(single.SingleMonitor, "reset_ok", never)
-        patch.setattr(parallel.ParallelMonitor, "step_ok", never)
-        patch.setattr(aec.AECMonitor, "saw", lambda *args: saw(*args) and False)
-        for monitor in (single.SingleMonitor, aec.AECMonitor, batch.BatchMonitor):
-            patch.setattr(monitor, "step", base.Monitor.step)
-            patch.setattr(monitor, "settle_usual_step", never, raising=False)
+        patch.setattr(plan, "fast_condition", lambda *args: "False")
+        for spec in Spec.__subclasses__():
+            patch.setattr(spec, "matcher", lambda *args: never)
         yield
 
 
@@ -56,11 +39,42 @@ def assert_same_findings(seed, left_out):
 @pytest.mark.parametrize("interface", INTERFACES)
 def test_the_fast_path_changes_no_finding(interface):
     seeds = range(INTERFACES.index(interface), SCENARIOS, len(INTERFACES))
-    codes = {finding.code for seed in seeds for finding in assert_same_findings(seed, BY_CHANCE | KNOWN_DIFFERENCES)}
+    codes = {finding.code for seed in seeds for finding in assert_same_findings(seed, BY_CHANCE)}
     assert len(codes) > 15, "the scenarios are too tame to show anything"
 
 
-@pytest.mark.xfail(strict=True, reason="the known differences")
-def test_the_fast_path_changes_no_finding_on_any_row():
-    for seed in range(SCENARIOS):
-        assert_same_findings(seed, BY_CHANCE)
+def all_act(env):
+    env.step(dict.fromkeys(env.agents, 1))
+
+
+def sample(env):
+    env.step(env.action_space.sample())
+
+
+def legal_turn(env):
+    env.step(int(env.last()[0]["action_mask"].argmax()))
+
+
+@pytest.mark.parametrize(
+    ("make", "act"),
+    [
+        (lambda: gymnasium.make("Pendulum-v1"), sample),
+        (lambda: gymnasium.make("FrozenLake-v1", is_slippery=False), lambda env: env.step(0)),
+        pytest.param(lambda: gymnasium.make_vec("Pendulum-v1", 3), sample, marks=needs_vectors),
+        (Arena, all_act),
+        (Table, turn),
+        (lambda: game("connect_four_v3"), legal_turn),
+    ],
+)
+def test_a_sound_step_needs_no_closer_look(make, act, monkeypatch):
+    """A condition that raises, or that is never true, would otherwise show only as a slow guard."""
+    looks, run = [], Checker._run
+    monkeypatch.setattr(Checker, "_run", lambda self, hook, call: looks.append(hook) or run(self, hook, call))
+    env = envguard.wrap(make())
+    env.reset(seed=0)
+    for _ in range(3):
+        act(env)
+    assert looks
+    looks.clear()
+    act(env)
+    assert looks == []

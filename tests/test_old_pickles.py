@@ -3,7 +3,6 @@
 import copy
 import json
 import pickle
-import sys
 from functools import partial
 
 import numpy as np
@@ -41,9 +40,7 @@ def test_a_guard_goes_on_where_it_was(name, guard, stage):
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 @pytest.mark.parametrize(("name", "guard"), GUARDS)
-def test_a_loaded_guard_can_be_copied_and_pickled_again(name, guard, duplicate, request):
-    if "batched" in name and sys.version_info < (3, 11):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="0.1.0 cannot copy such a guard on Python 3.10"))
+def test_a_loaded_guard_can_be_copied_and_pickled_again(name, guard, duplicate):
     assert_catches_faults(lambda: duplicate(load(f"{name}-middle")), 2, 3)
 
 

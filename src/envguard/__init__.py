@@ -7,14 +7,16 @@ envguard.check_vectorizable(make_env)
 import typing as _typing
 from importlib import import_module as _import_module
 
+from ._old_pickles import serve_old_modules as _serve_old_modules
+
 if _typing.TYPE_CHECKING:
     from ._audit.check import check
     from ._counter import StepCounter
     from ._errors import GuardError, GuardWarning
-    from ._replay.player import replay
+    from ._replay.replaying import replay
     from ._replay.shrinking import shrink
     from ._report import Report
-    from ._rules.custom import Transition
+    from ._rules.user_rules import Transition
     from ._training.policy import check_policy
     from ._training.sizes import check_training
     from ._vectorize.check import check_vectorizable
@@ -28,6 +30,8 @@ if _typing.TYPE_CHECKING:
     from ._wrappers.vector_env import VectorGuard as VectorGuard
 
 __version__ = "0.1.0"
+
+_serve_old_modules()
 
 # Less the guard classes that need another library, or a newer one, so that `import *` always works.
 __all__ = [
@@ -61,14 +65,14 @@ _LAZY = {
     "GuardWarning": "_errors",
     "Report": "_report",
     "StepCounter": "_counter",
-    "Transition": "_rules.custom",
+    "Transition": "_rules.user_rules",
     "Violation": "_violation",
     "GymGuard": "_wrappers.gym_env",
     "check": "_audit.check",
     "check_policy": "_training.policy",
     "check_training": "_training.sizes",
     "check_vectorizable": "_vectorize.check",
-    "replay": "_replay.player",
+    "replay": "_replay.replaying",
     "shrink": "_replay.shrinking",
     "AECGuard": "_wrappers.pettingzoo_env",
     "OldGymGuard": "_wrappers.old_gym_env",

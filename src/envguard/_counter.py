@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from typing import Any
 
+from ._adapters.limits import Limit
 from ._errors import GuardError
 from ._levels import overridden
+from ._message import Place, describe
 from ._options import positive_count
-from ._rules.episode import Limit, judge_length, step_rate
-from ._violation import Place, describe
+from ._rules.episode_length import too_long
 from ._warn import warn
 
 __tracebackhide__ = True
@@ -23,7 +25,7 @@ class StepCounter:
     __module__ = "envguard"
 
     def __init__(self, max_episode_steps: int) -> None:
-        self._limit = Limit(positive_count("max_episode_steps", max_episode_steps), "max_episode_steps")
+        self._limit = positive_count("max_episode_steps", max_episode_steps)
         self._level = overridden({_CODE: "error"})[_CODE]
         self._episode, self._steps, self._began = 1, 0, 0.0
 
@@ -31,7 +33,7 @@ class StepCounter:
         """Count one step. With `done`, it is the last of its episode."""
         if self._steps == 0:
             self._began = time.perf_counter()
-        elif self._steps >= self._limit.steps:
+        elif self._steps >= self._limit:
             self._complain()
         self._steps += 1
         if done:
@@ -41,10 +43,15 @@ class StepCounter:
         """Start a new episode."""
         self._episode, self._steps = self._episode + bool(self._steps), 0
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not isinstance(self._limit, int):  # 0.1.0 kept it in a named tuple
+            self._limit = state["_limit"].arguments[0]
+
     def _complain(self) -> None:
         if self._level is None:
             return
-        (finding,) = judge_length([self._limit], self._steps, step_rate(self._steps, self._began))
+        finding = too_long(Limit(self._limit, "max_episode_steps"), self._steps, self._began)
         fix = "end the episode by the limit with step(done=True), or raise the limit here and in the trainer"
         place = Place("step", self._episode, self._steps + 1)
         violation = describe(replace(finding, fix=fix, fault="the loop, or its limit"), self._level, place)

@@ -5,10 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypedDict
 
-from ._codes import CODES, FAMILIES, Level, family_of, unknown_code
+from ._codes import CODES, FAMILIES, family_of, unknown_code
+from ._finding import Level
+from ._old_pickles import stand_in
 from ._text import show_typed
+
+Muted = stand_in("Muted")  # the pickles of 0.1.0 look for it here
 
 Entries = str | Iterable[str]
 
@@ -82,14 +87,16 @@ class Levels:
             error=tuple(code for code in on if on[code] == "error" != CODES[code].level),
         )
 
-    def table(self, inner: Iterable[Levels] = ()) -> dict[str, Level | None]:
-        """Every code's level. What guards further in were told to allow stays allowed, unless it is listed here."""
-        table = {code: self.of(code) for code in CODES}
-        for levels in inner:
-            for code, level in table.items():
-                if level and levels.lists(code) and not self.lists(code) and levels.of(code) != "error":
-                    table[code] = levels.of(code)
-        return table
+
+@lru_cache(64)
+def level_table(own: Levels, inner: tuple[Levels, ...]) -> dict[str, Level | None]:
+    """Every code's level. What guards further in were told to allow stays allowed, unless it is listed here."""
+    table = {code: own.of(code) for code in CODES}
+    for levels in inner:
+        for code, level in table.items():
+            if level and levels.lists(code) and not own.lists(code) and levels.of(code) != "error":
+                table[code] = levels.of(code)
+    return table
 
 
 def _names(code: str) -> tuple[str, str, str]:
@@ -118,14 +125,3 @@ def overridden(table: dict[str, Level | None]) -> dict[str, Level | None]:
     forced: dict[str, Level | None] = {"off": None, "warn": "warning", "strict": "error"}
     mode = override()
     return {code: level and forced[mode] for code, level in table.items()} if mode else table
-
-
-class Muted:
-    """The checks that need not run: those that are off, and warnings that have been given."""
-
-    def __init__(self, codes: Iterable[str] = ()) -> None:
-        self.codes = set(codes)
-        self.given: set[tuple[str, str]] = set()
-
-    def __call__(self, code: str, key: str = "") -> bool:
-        return code in self.codes or (code, key) in self.given

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._levels import LevelOptions, Levels
-from ._rules.custom import Rule
+from ._rules.user_rules import UserRule
 from ._text import show, show_typed
 from ._violation import Violation
 
 
 class FamilyOptions(LevelOptions, total=False):
-    rules: Iterable[Rule]
+    rules: Iterable[UserRule]
     on_violation: Callable[[Violation], object] | None
     save_to: str | os.PathLike[str] | None
+    record: bool
 
 
 class GuardOptions(FamilyOptions, total=False):
@@ -28,9 +29,10 @@ class GuardOptions(FamilyOptions, total=False):
 class Options:
     levels: Levels = field(default_factory=Levels)
     max_episode_steps: int | None = None
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[UserRule, ...] = ()
     on_violation: Callable[[Violation], object] | None = None
     save_to: str | None = None
+    record: bool = True
 
     @classmethod
     def parse(
@@ -40,6 +42,7 @@ class Options:
         rules: Any = (),
         on_violation: Any = None,
         save_to: Any = None,
+        record: Any = True,
         **levels: Any,
     ) -> Options:
         rules = tuple(rules) if isinstance(rules, Iterable) else () if rules is None else (rules,)
@@ -50,6 +53,10 @@ class Options:
             raise TypeError(f"on_violation takes a function of a Violation, not {show_typed(on_violation)}")
         if save_to is not None and not isinstance(save_to, str | os.PathLike):
             raise TypeError(f"save_to takes the path of a folder, not {show_typed(save_to)}")
+        if record not in (True, False):
+            raise TypeError(f"record must be True or False, not {show_typed(record)}")
+        if save_to is not None and not record:
+            raise ValueError("save_to needs the recorded episode, so it cannot go with record=False")
         return cls(
             Levels.parse(**levels),
             None if max_episode_steps is None else positive_count("max_episode_steps", max_episode_steps),
@@ -57,11 +64,12 @@ class Options:
             on_violation,
             # Absolute, since a worker may run in another folder.
             None if save_to is None else os.path.abspath(os.path.expanduser(save_to)),
+            bool(record),
         )
 
     def plain(self) -> dict[str, Any]:
         """The keyword arguments that a spec or a file can hold."""
-        given = {"max_episode_steps": self.max_episode_steps, "save_to": self.save_to}
+        given = {"max_episode_steps": self.max_episode_steps, "save_to": self.save_to, "record": self.record and None}
         return self.levels.as_options() | {name: value for name, value in given.items() if value is not None}
 
     def keywords(self) -> dict[str, Any]:

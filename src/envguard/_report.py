@@ -6,11 +6,12 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._codes import Level
 from ._errors import GuardError, SavableEpisode, error_with
+from ._finding import Finding, Level
 from ._levels import Levels
+from ._message import Place, describe, with_line
 from ._text import count
-from ._violation import Finding, Place, Violation, describe, with_line
+from ._violation import Violation
 from ._warn import warn
 
 

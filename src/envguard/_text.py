@@ -106,3 +106,10 @@ def mistaken_key(found: Iterable[Any], wanted: Iterable[Any]) -> str | None:
         if isinstance(key, str) and (nearest := difflib.get_close_matches(key[:80], names, n=1, cutoff=0.7)):
             return f"{show(key)} looks like a misspelling of {show(nearest[0])}"
     return None
+
+
+def mistaken_type(found: Iterable[Any], wanted: Collection[Any]) -> str | None:
+    """Agents' names are so alike that only a mix-up of strings and numbers stands out among all of them."""
+    known = set(wanted)
+    hint = mistaken_key((key for key in found if key not in known), wanted)
+    return hint if hint and "misspelling" not in hint else None

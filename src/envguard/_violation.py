@@ -1,22 +1,11 @@
-"""What a rule finds, and how it is worded for the user."""
+"""A finding as the user gets it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from ._codes import CODES, Level
-from ._text import clip, show
-
-# A finding's text may start with one of these. The rule does not know which call it is judging.
-CALL = "{call}"
-RETURNED = f"{CALL} returned"
-WAS_GIVEN = f"{CALL} was given"
-
-_MOST_LINES = 12
-_MOST_BYTES = 1900
+from ._finding import Level
 
 
 @dataclass(frozen=True)
@@ -43,102 +32,3 @@ class Violation:
 
     def __str__(self) -> str:
         return self.message
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What a rule knows about a violation: the fact, without the time and place."""
-
-    code: str
-    text: str
-    path: str | None = None
-    expected: str | None = None
-    actual: str | None = None
-    cause: str | None = None
-    fix: str | None = None  # in place of the catalogue's remedy
-    fault: str | None = None  # in place of the catalogue's
-    suspect: str | None = None
-    agent: Any = None
-    env_index: int | None = None
-    key: str = ""  # the path less element indices: a warning is given once for each code and key
-    details: tuple[tuple[str, str], ...] = ()  # more labelled lines
-
-
-@dataclass(frozen=True)
-class Place:
-    """When and where something was found."""
-
-    call: str | None = None
-    episode: int | None = None
-    step: int | None = None
-    context: tuple[str, ...] = ()  # the end of the "at" line, such as the action and the environment's name
-
-
-def describe(finding: Finding, level: Level, place: Place) -> Violation:
-    entry = CODES[finding.code]
-    lines = [
-        ("at", _when(place)),
-        ("fault", finding.fault or entry.fault),
-        ("cause", finding.cause),
-        ("suspect", finding.suspect),
-        *finding.details,
-        ("fix", finding.fix or entry.remedy),
-        ("allow", f'ignore=["{finding.code}"]'),
-    ]
-    return Violation(
-        code=finding.code,
-        level=level,
-        message=_compose(f"[{finding.code}] {_headline(finding, place)}", [line for line in lines if line[1]]),
-        call=place.call,
-        episode=place.episode,
-        step=place.step,
-        agent=_plain(finding.agent),
-        env_index=finding.env_index,
-        path=finding.path,
-        expected=finding.expected,
-        actual=finding.actual,
-        suspect=finding.suspect,
-    )
-
-
-def with_line(message: str, label: str, text: str) -> str:
-    """The message with one more labelled line, before the fix, in place of any line with that label."""
-    headline, *rest = message.split("\n")
-    lines = [(line[2:11].strip(), line[11:]) for line in rest]
-    lines = [line for line in lines if line[0] != label]
-    lines.insert(max(len(lines) - 2, 0), (label, text))
-    return _compose(headline, lines)
-
-
-def _headline(finding: Finding, place: Place) -> str:
-    if not finding.text.startswith(CALL):
-        return finding.text
-    whose = "" if finding.agent is None else f"agent {show(finding.agent)}: "
-    where = "" if finding.env_index is None else f"sub-environment {finding.env_index}: "
-    return f"{where}{whose}{place.call}(){finding.text.removeprefix(CALL)}"
-
-
-def _when(place: Place) -> str:
-    episode = [f"episode {place.episode}"] if place.episode else []
-    step = [f"step {place.step}"] if place.step else []
-    return ", ".join([*episode, *step, *place.context])
-
-
-def _compose(headline: str, lines: list[Any]) -> str:
-    if len(lines) >= _MOST_LINES:
-        lines = [*lines[: _MOST_LINES - 3], *lines[-2:]]
-    width = 600
-    while True:
-        message = "\n".join([clip(headline, width), *(f"  {label:<8} {clip(text, width)}" for label, text in lines)])
-        if len(message.encode()) <= _MOST_BYTES:
-            return message
-        width -= 50
-
-
-def _plain(agent: Any) -> Any:
-    """An agent's id as data that any process can unpickle."""
-    if agent is None or type(agent) in (str, int, bool):
-        return agent
-    if type(agent) is tuple and all(type(part) in (str, int) for part in agent):
-        return agent
-    return agent.item() if isinstance(agent, np.integer | np.str_) else show(agent)

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import GuardError, error_with
 from .._levels import LevelOptions, Levels
+from .._message import with_line
 from .._options import Options, positive_count
-from .._play.factories import Factory, as_factory, name_of
-from .._play.global_random import restored_global_random, seed_globals
 from .._replay.episode import Episode
-from .._replay.player import Failure
+from .._replay.replaying import Failure
 from .._replay.shrinking import shrunk
 from .._report import Inspection, Report
+from .._rollout.factories import Factory, as_factory, name_of
+from .._rollout.global_random import restored_global_random, seed_globals
 from .._text import count, show
-from .._violation import with_line
 from .exploration import Explorer, check_close
 from .layering import attributed, hidden_findings
 from .repetition import Repetition
@@ -86,7 +86,7 @@ def audit(
 def _explore(session: Session, steps: int) -> None:
     inspection = session.inspection
     with session.instance() as env:
-        explorer = Explorer(session, session.player(env))
+        explorer = Explorer(session, session.runner(env))
         if explorer.renders:
             inspection.checked.append(f"render, with render_mode={env.render_mode!r}")
         else:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .._play.players import Player
-from .._play.policies import BoundsPolicy, HeldPolicy, RandomPolicy
-from .._rules.episode import UNLIMITED
+from .._adapters.limits import UNLIMITED
+from .._finding import Finding
+from .._rollout.policies import BoundsPolicy, RandomPolicy, RepeatingPolicy
+from .._rollout.runners import Runner
 from .._text import count
-from .._violation import Finding
 from .session import Session
 
 _HELD_ACTIONS = 6
@@ -23,14 +23,14 @@ def policies(seed: int) -> Iterator[tuple[RandomPolicy, float]]:
     yield RandomPolicy(seed), 0.3
     yield BoundsPolicy(seed + 1), 0.1
     for index in range(_HELD_ACTIONS):
-        yield HeldPolicy(seed + 2 + index, index), 0.6 / _HELD_ACTIONS
+        yield RepeatingPolicy(seed + 2 + index, index), 0.6 / _HELD_ACTIONS
 
 
 class Explorer:
-    def __init__(self, session: Session, player: Player) -> None:
-        self.session, self.player = session, player
+    def __init__(self, session: Session, runner: Runner) -> None:
+        self.session, self.runner = session, runner
         self.steps = self.episodes = self.endings = 0
-        self.renders = getattr(player.env, "render_mode", None) not in (None, "human")
+        self.renders = getattr(runner.env, "render_mode", None) not in (None, "human")
 
     def explore(self, steps: int) -> None:
         for policy, share in policies(self.session.seed):
@@ -42,32 +42,31 @@ class Explorer:
                 stalls = stalls + 1 if self.steps == before else 0
 
     def play(self, policy: RandomPolicy, most_steps: int, seconds: float = float("inf")) -> int:
-        player, deadline, step = self.player, time.monotonic() + seconds, 0
+        runner, deadline, step = self.runner, time.monotonic() + seconds, 0
         self.episodes += 1
-        with self.session.surviving(player):
-            player.reset(seed=self.session.seed + self.episodes - 1)
+        with self.session.surviving(runner):
+            runner.reset(seed=self.session.seed + self.episodes - 1)
             self.render(step)
-            while step < most_steps and not player.over and time.monotonic() < deadline:
+            while step < most_steps and not runner.over and time.monotonic() < deadline:
                 step, self.steps = step + 1, self.steps + 1
-                player.step(player.choose(policy))
+                runner.step(runner.choose(policy))
                 self.render(step)
-            self.endings += player.over
+            self.endings += runner.over
         return step
 
     def render(self, step: int) -> None:
-        if self.renders and self.episodes <= 2 and (step < 2 or self.player.over):
+        if self.renders and self.episodes <= 2 and (step < 2 or self.runner.over):
             self.renders = False  # for good, if it fails
-            self.player.monitor.render()
+            self.runner.call("render")
             self.renders = True
 
     def follow_to_the_end(self) -> None:
         """A declared limit that is not kept shows only at that limit, and a missing one only after a long time."""
-        session, monitor = self.session, self.player.monitor
-        limit = min((each.steps for each in monitor.limits), default=UNLIMITED)
+        session, limit = self.session, self.runner.limit
         if session.has_errors or (self.endings and limit == UNLIMITED):
             return
         session.progress("playing one episode to its end")
-        turns = max(len(monitor.actions), 1) if monitor.interface == "aec" else 1
+        turns = max(len(self.runner.agents), 1) if self.runner.interface == "aec" else 1
         most = _ENDLESS_STEPS if limit == UNLIMITED else (limit + 2) * turns
         played = self.play(RandomPolicy(session.seed), most, _ENDLESS_SECONDS)
         if self.endings or session.has_errors:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._frozen import freeze
 from .._replay.generators import first_state, state_of
-from .._spaces.model import child_key, is_space
+from .._snapshots import snapshot
+from .._specs.site import child_key
+from .._specs.spaces import is_space
 from .._stack.layers import own, wrapped_layers
 from .._text import type_name
 
@@ -26,7 +27,7 @@ def generator_states(env: Any) -> dict[str, Any]:
 def unused_generators(env: Any) -> list[str]:
     """Those that have been seeded and never drawn from, as far as that can be told."""
     found = _generators(env).items()
-    return [path for path, generator in found if freeze(first_state(generator)) == _state(generator)]
+    return [path for path, generator in found if snapshot(first_state(generator)) == _state(generator)]
 
 
 def _generators(env: Any) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def _generators(env: Any) -> dict[str, Any]:
 
 
 def _state(generator: Any) -> Any:
-    return generator.getstate() if type(generator) is random.Random else freeze(state_of(generator))
+    return generator.getstate() if type(generator) is random.Random else snapshot(state_of(generator))
 
 
 def _parts(value: Any) -> list[tuple[str, Any]]:

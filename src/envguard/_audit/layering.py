@@ -8,17 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from .._adapters.choice import kind_of, why_unguardable
+from .._checker.checker import Checker
 from .._codes import CODES, family_of
-from .._codes.entry import CALLER
 from .._errors import GuardError, error_with
+from .._finding import CALLER
 from .._levels import Levels
-from .._monitors.choice import kind_of, monitor_for, why_unguardable
+from .._message import with_line
 from .._options import Options
 from .._replay.episode import Episode
-from .._replay.player import Failure
+from .._replay.replaying import Failure
 from .._stack.layers import inner_name, is_guard, layers_of
 from .._stack.suspect import locate
-from .._violation import with_line
 from .._wrappers.dispatch import guard_class
 from .exploration import Explorer
 from .session import Session, identity_of
@@ -35,10 +36,7 @@ def guard_each_layer(env: Any, options: Options, collect: Callable[[Any, Any, Gu
         name, kind = inner_name(above), kind_of(below)
         if name and kind and not why_unguardable(below):
             with contextlib.suppress(GuardError):  # a layer with no spaces of its own cannot be watched
-                guard = guard_class(kind)(below, select=())
-                monitor = monitor_for(below, options, partial(collect, above, below))
-                guard._attach(below, monitor)
-                vars(above)[name] = guard
+                vars(above)[name] = guard_class(kind)._around(Checker(below, options, partial(collect, above, below)))
                 placed += 1
     return placed
 
@@ -109,6 +107,6 @@ def hidden_findings(session: Session, steps: int) -> list[GuardError]:
         watched = tuple(code for code in CODES if family_of(code) in _HIDDEN_FAMILIES)
         if guard_each_layer(env, Options(Levels(select=watched, warn=watched)), collect):
             quiet = session.aside()
-            Explorer(quiet, quiet.player(env)).explore(steps)
+            Explorer(quiet, quiet.runner(env)).explore(steps)
             session.inspection.checked.append("each layer of the stack")
     return list(found.values())

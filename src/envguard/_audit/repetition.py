@@ -14,15 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from .._frozen import plain_text
-from .._play.global_random import global_states, seed_globals, stir_globals
-from .._play.players import Player
-from .._play.policies import RandomPolicy
-from .._spaces.model import is_space
+from .._finding import Finding
+from .._message import Place
+from .._rollout.global_random import global_states, seed_globals, stir_globals
+from .._rollout.policies import RandomPolicy
+from .._rollout.runners import Runner
+from .._snapshots import plain_text
+from .._specs.spaces import is_space
 from .._stack.layers import is_a, name_of, own, wrapped_layers
 from .._stack.suspect import locate
 from .._text import type_name
-from .._violation import Finding, Place
 from .generators import generator_states, unused_generators
 from .session import Session
 from .traces import Difference, difference, trace
@@ -45,14 +46,14 @@ class Repetition:
         self.touched: list[str] = []
 
     @contextlib.contextmanager
-    def fresh(self, globals_seed: int = 0) -> Iterator[Player]:
+    def fresh(self, globals_seed: int = 0) -> Iterator[Runner]:
         seed_globals(globals_seed)
         before = global_states()
         with self.session.instance() as env:
             self.note_draws(before)
             seed_globals(globals_seed)
             env = _below_statistics(env)
-            yield self.session.player(wrapped_layers(env)[self.peeled] if self.peeled else env, past_errors=True)
+            yield self.session.runner(wrapped_layers(env)[self.peeled] if self.peeled else env, past_errors=True)
 
     def note_draws(self, before: dict[str, Any]) -> list[str]:
         changed = [name for name, state in global_states().items() if before.get(name, state) != state]
@@ -95,26 +96,26 @@ class Repetition:
             inspection.add(Finding("seed.global_touched", text), Place(context=(self.name,)))
 
     def take_reference(self) -> str | None:
-        with self.fresh() as player:
-            self.name = name_of(player.monitor.layers)
-            self.places = [] if self.peeled else list(map(locate, player.monitor.layers))
-            if getattr(own(player.monitor.layers[-1], "spec"), "nondeterministic", False):
+        with self.fresh() as runner:
+            self.name = name_of(runner.layers)
+            self.places = [] if self.peeled else list(map(locate, runner.layers))
+            if getattr(own(runner.layers[-1], "spec"), "nondeterministic", False):
                 return "its spec says that it is nondeterministic"
             before = global_states()
-            self.first = trace(player, self.seed, self.steps)
-            self.generators = generator_states(player.env)
-            self.second = trace(player, None, self.steps)
+            self.first = trace(runner, self.seed, self.steps)
+            self.generators = generator_states(runner.env)
+            self.second = trace(runner, None, self.steps)
             self.touched = self.note_draws(before)
         return None
 
-    def again(self, player: Player, **more: Any) -> Difference | None:
-        return difference(self.first, trace(player, self.seed, self.steps, self.first, **more))
+    def again(self, runner: Runner, **more: Any) -> Difference | None:
+        return difference(self.first, trace(runner, self.seed, self.steps, self.first, **more))
 
     def same_seed(self) -> Finding | None:
         # Twice, as a coin falls the same way by chance.
         for _ in range(2):
-            with self.fresh() as player:
-                if found := self.again(player):
+            with self.fresh() as runner:
+                if found := self.again(runner):
                     fact = f"two instances differ after reset(seed={self.seed}) and the same actions"
                     return _finding("seed.ignored", fact, found, self.why_ignored())
         return None
@@ -122,18 +123,18 @@ class Repetition:
     def why_ignored(self) -> str:
         states = []
         for _ in range(2):
-            with self.fresh() as player:
-                player.reset(seed=self.seed)
-                states.append(generator_states(player.env))
+            with self.fresh() as runner:
+                runner.reset(seed=self.seed)
+                states.append(generator_states(runner.env))
         if unseeded := [path for path, state in states[0].items() if states[1].get(path, state) != state]:
             return f"the seed does not reach the generator {', '.join(unseeded[:3])}"
         return "a generator or simulator is not seeded in reset, or instances share state, or the clock is read"
 
     def global_state(self) -> Finding | None:
         for globals_seed in (1, 2, 3) if self.drawn_from else ():
-            with self.fresh(globals_seed) as player:
-                found = self.again(player, between=stir_globals) or difference(
-                    self.second, trace(player, None, self.steps, self.second, stir_globals)
+            with self.fresh(globals_seed) as runner:
+                found = self.again(runner, between=stir_globals) or difference(
+                    self.second, trace(runner, None, self.steps, self.second, stir_globals)
                 )
             if found:
                 names = " and ".join(self.drawn_from)
@@ -142,12 +143,12 @@ class Repetition:
         return None
 
     def other_seeds(self) -> Finding | None:
-        with self.fresh() as player:
-            built = generator_states(player.env)
-            if difference(self.first, trace(player, self.seed + 1, self.steps, self.first)):
-                return self.stuck_without_seed(player)
+        with self.fresh() as runner:
+            built = generator_states(runner.env)
+            if difference(self.first, trace(runner, self.seed + 1, self.steps, self.first)):
+                return self.stuck_without_seed(runner)
             # The same episode from another seed is fine, unless random numbers were drawn for it.
-            states, unused = generator_states(player.env), unused_generators(player.env)
+            states, unused = generator_states(runner.env), unused_generators(runner.env)
         drawn_from = [path for path, state in states.items() if state != built.get(path) and path not in unused]
         stuck = [path for path in drawn_from if states[path] == self.generators.get(path)]
         if not stuck:
@@ -158,52 +159,52 @@ class Repetition:
         )
         return Finding("seed.overridden", text, stuck[0], cause=cause)
 
-    def stuck_without_seed(self, player: Player) -> Finding | None:
+    def stuck_without_seed(self, runner: Runner) -> Finding | None:
         """Seeds give all sorts of beginnings, yet every unseeded reset gives one and the same."""
-        seeded = [trace(player, self.seed + index, 0) for index in range(_SEEDS)]
+        seeded = [trace(runner, self.seed + index, 0) for index in range(_SEEDS)]
         if not all(difference(*pair) for pair in itertools.combinations(seeded, 2)):
             return None
-        unseeded = [trace(player, None, 0) for _ in range(_SEEDS)]
+        unseeded = [trace(runner, None, 0) for _ in range(_SEEDS)]
         if any(difference(unseeded[0], other) for other in unseeded[1:]):
             return None
         text = f"{_SEEDS} resets without a seed all began alike, though each of {_SEEDS} seeds begins another way"
         return Finding("seed.overridden", text, cause="reset seeds the generator again when seed is None")
 
     def same_instance(self) -> Finding | None:
-        with self.fresh() as player:
+        with self.fresh() as runner:
             for seed in (self.seed + 1, self.seed):
-                self.play_on(player, seed)
-                if found := self.again(player):
+                self.play_on(runner, seed)
+                if found := self.again(runner):
                     fact = (
                         f"after an earlier episode, reset(seed={self.seed}) and the same actions give another episode"
                     )
-                    return _finding("state.leak", fact, found, self.why_leak(player))
+                    return _finding("state.leak", fact, found, self.why_leak(runner))
         return None
 
-    def play_on(self, player: Player, seed: int) -> None:
+    def play_on(self, runner: Runner, seed: int) -> None:
         """To the end if that is near, since a flag that is set there may be what stays."""
         policy = RandomPolicy(seed)
-        player.reset(seed=seed)
+        runner.reset(seed=seed)
         for _ in range(2 * self.steps):
-            if not player.over:
-                player.step(player.choose(policy))
+            if not runner.over:
+                runner.step(runner.choose(policy))
 
-    def why_leak(self, used: Player) -> str | None:
+    def why_leak(self, used: Runner) -> str | None:
         used.reset(seed=self.seed)
         kept, generators = _plain_attributes(used), generator_states(used.env)
-        with self.fresh() as player:
-            player.reset(seed=self.seed)
-            names = [name for name, value in _plain_attributes(player).items() if kept.get(name, value) != value]
+        with self.fresh() as runner:
+            runner.reset(seed=self.seed)
+            names = [name for name, value in _plain_attributes(runner).items() if kept.get(name, value) != value]
             names += [
-                path for path, state in generator_states(player.env).items() if generators.get(path, state) != state
+                path for path, state in generator_states(runner.env).items() if generators.get(path, state) != state
             ]
         return f"reset leaves {', '.join(names[:4])} other than in a new instance" if names else None
 
     def second_episode(self) -> Finding | None:
         for _ in range(2):
-            with self.fresh() as player:
-                self.again(player)
-                if found := difference(self.second, trace(player, None, self.steps, self.second)):
+            with self.fresh() as runner:
+                self.again(runner)
+                if found := difference(self.second, trace(runner, None, self.steps, self.second)):
                     fact = f"after the same episode from reset(seed={self.seed}), the next one from reset() differs"
                     return _finding(
                         "seed.unseeded_reset", fact, found, "reset may build a new generator when seed is None"
@@ -211,8 +212,8 @@ class Repetition:
         return None
 
     def two_instances(self) -> Finding | None:
-        with self.fresh() as player, self.fresh() as other:
-            if player.env.unwrapped is other.env.unwrapped:
+        with self.fresh() as runner, self.fresh() as other:
+            if runner.env.unwrapped is other.env.unwrapped:
                 return Finding("factory.shared", f"the factory returns the same {self.name} instance each time")
             policy = RandomPolicy(self.seed + 1)
             other.reset(seed=self.seed + 1)
@@ -223,8 +224,8 @@ class Repetition:
                 else:
                     other.step(other.choose(policy))
 
-            if found := self.again(player, between=disturb):
-                shared = _shared_attributes(player, other)
+            if found := self.again(runner, between=disturb):
+                shared = _shared_attributes(runner, other)
                 cause = f"both hold the same object in {', '.join(shared[:4])}" if shared else None
                 return _finding(
                     "state.shared", "an episode changes when a second instance is played beside it", found, cause
@@ -241,20 +242,20 @@ def _below_statistics(env: Any) -> Any:
     return layers[keepers[-1] + 1] if keepers else env
 
 
-def _attributes(player: Player) -> dict[str, Any]:
-    layers = [layer for layer in player.monitor.layers if not type(layer).__module__.startswith(_STOCK_WRAPPERS)]
+def _attributes(runner: Runner) -> dict[str, Any]:
+    layers = [layer for layer in runner.layers if not type(layer).__module__.startswith(_STOCK_WRAPPERS)]
     return {f"{type_name(layer)}.{name}": value for layer in layers for name, value in vars(layer).items()}
 
 
-def _plain_attributes(player: Player) -> dict[str, str]:
-    return {name: text for name, value in _attributes(player).items() if (text := plain_text(value)) is not None}
+def _plain_attributes(runner: Runner) -> dict[str, str]:
+    return {name: text for name, value in _attributes(runner).items() if (text := plain_text(value)) is not None}
 
 
-def _shared_attributes(player: Player, other: Player) -> list[str]:
+def _shared_attributes(runner: Runner, other: Runner) -> list[str]:
     theirs = _attributes(other)
     mutable = {
         name: value
-        for name, value in _attributes(player).items()
+        for name, value in _attributes(runner).items()
         if isinstance(value, list | dict | set | np.ndarray) or (hasattr(value, "__dict__") and not callable(value))
     }
     return [name for name, value in mutable.items() if theirs.get(name) is value and not is_space(value)]

@@ -9,14 +9,15 @@ from typing import Any
 
 from .._codes import CODES
 from .._errors import GuardError
+from .._finding import Finding
+from .._message import Place
 from .._options import Options
-from .._play.factories import Factory, NoEnvironment, build
-from .._play.players import Player, player_for
-from .._play.stacks import frames_of, stack_lines
 from .._report import Inspection
+from .._rollout.factories import Factory, NoEnvironment, build
+from .._rollout.runners import Runner, runner_for
+from .._rollout.stacks import frames_of, stack_lines
 from .._stack.layers import is_guard, layers_of
 from .._text import show_exception
-from .._violation import Finding, Place
 
 
 class CannotBuild(Exception):
@@ -48,7 +49,7 @@ class Session:
         env = build(self.factory)
         for layer in layers_of(env):
             if is_guard(layer):
-                layer._monitor.stand_down(CODES.keys() - {"rule.failed"})  # the user's rules still apply
+                layer._checker.mute(CODES.keys() - {"rule.failed"})  # the user's rules still apply
         return env
 
     @contextlib.contextmanager
@@ -69,13 +70,13 @@ class Session:
             with contextlib.suppress(Exception):  # close() has a test of its own
                 env.close()
 
-    def player(self, env: Any, past_errors: bool = False) -> Player:
+    def runner(self, env: Any, past_errors: bool = False) -> Runner:
         """With `past_errors`, the errors that have been found already do not end its episodes."""
         told = {error.code for error in self.found.values()} if past_errors else set()
         try:
-            player = player_for(env, self.options, self.collect)
-            player.monitor.stand_down(told)
-            return player
+            runner = runner_for(env, self.options, self.collect)
+            runner.mute(told)
+            return runner
         except GuardError as error:
             raise CannotBuild from error
 
@@ -85,7 +86,7 @@ class Session:
         self.inspection.add(finding, Place(), error)
 
     @contextlib.contextmanager
-    def surviving(self, player: Player) -> Iterator[None]:
+    def surviving(self, runner: Runner) -> Iterator[None]:
         """Ends the episode at an error, which is collected."""
         try:
             yield
@@ -93,7 +94,7 @@ class Session:
             self.collect(error)
         except Exception as error:
             with contextlib.suppress(GuardError):
-                player.report_exception(error)
+                runner.report_exception(error)
 
 
 def identity_of(error: GuardError) -> tuple[Any, ...]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._frozen import freeze, thaw
-from .._play.players import Player
-from .._play.policies import RandomPolicy
-from .._spaces.model import child_key
-from .._spaces.tensors import library_of, to_numpy
+from .._rollout.policies import RandomPolicy
+from .._rollout.runners import Runner
+from .._snapshots import restore, snapshot
+from .._specs.site import child_key
+from .._specs.tensors import library_of, to_numpy
 from .._text import show
 
 
@@ -36,7 +36,7 @@ class Difference(NamedTuple):
 
 
 def trace(
-    player: Player,
+    runner: Runner,
     seed: int | None,
     steps: int,
     like: Trace | None = None,
@@ -45,15 +45,15 @@ def trace(
     """With `like`, it takes that trace's actions for as long as the two agree."""
     taken, policy = Trace(), RandomPolicy(0)
     between()
-    player.reset(seed=seed)
-    taken.shown.append(_copy(player.shown))
+    runner.reset(seed=seed)
+    taken.shown.append(_copy(runner.shown))
     for step in range(steps if like is None else min(steps, len(like.actions))):
-        if player.over or (like is not None and _differs(like.shown[step], taken.shown[step], "")):
+        if runner.over or (like is not None and _differs(like.shown[step], taken.shown[step], "")):
             break
-        taken.actions.append(freeze(player.choose(policy)) if like is None else like.actions[step])
+        taken.actions.append(snapshot(runner.choose(policy)) if like is None else like.actions[step])
         between()
-        player.step(thaw(taken.actions[-1]))
-        taken.shown.append(_copy(player.shown))
+        runner.step(restore(taken.actions[-1]))
+        taken.shown.append(_copy(runner.shown))
     return taken
 
 

@@ -17,16 +17,16 @@ from .._audit.check import STEPS, audit
 from .._codes import CODES, family_of, unknown_code
 from .._errors import GuardError, GuardWarning
 from .._levels import Levels
+from .._message import with_line
 from .._options import positive_count
 from .._replay.episode import Episode
 from .._replay.folder import save_into
-from .._replay.player import Failure, replay
+from .._replay.replaying import Failure, replay
 from .._replay.shrinking import shrink
 from .._report import Report
 from .._text import count, show
 from .._training.sizes import inspect_sizes
 from .._vectorize.check import inspect_workers
-from .._violation import with_line
 from .._warn import is_own_file
 from .parser import build_parser
 from .targets import load_target

@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 import gymnasium
 
-from .._play.factories import as_factory, from_id
+from .._rollout.factories import as_factory, from_id
 from .._text import show, show_exception
 
 

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import difflib
 
-from . import agents, audit, steps, training, values, workers
-from .entry import Code, Level
+from .._finding import Code
+from .._rules import HISTORY_RULES, VALUE_RULES, results
+from . import audit, training, workers
 
-__all__ = ["CODES", "FAMILIES", "Code", "Level", "family_of", "unknown_code"]
+_TABLES = [rule.codes for rule in VALUE_RULES] + [rule.codes for rule in HISTORY_RULES]
+_TABLES += [results.CODES, workers.CODES, training.CODES, audit.CODES]
 
-CODES: dict[str, Code] = values.CODES | steps.CODES | agents.CODES | workers.CODES | training.CODES | audit.CODES
+CODES: dict[str, Code] = {code: entry for table in _TABLES for code, entry in table.items()}
 
 
 def family_of(code: str) -> str:
@@ -25,4 +27,4 @@ FAMILIES = tuple(dict.fromkeys(map(family_of, CODES)))
 def unknown_code(name: str) -> ValueError:
     nearest = difflib.get_close_matches(name.lower(), [*CODES, *FAMILIES, "all"], n=1, cutoff=0.4)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return ValueError(f"{name!r} is no envguard code or family.{hint} `envguard explain` lists them all.")
+    return ValueError(f"{name!r} is not an envguard code or family.{hint} `envguard explain` lists them all.")

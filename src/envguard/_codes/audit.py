@@ -1,6 +1,6 @@
 """Codes for what takes several episodes or instances to see."""
 
-from .entry import ENVIRONMENT, error, warning
+from .._finding import ENVIRONMENT, error, warning
 
 CODES = {
     "env.exception": error(

@@ -1,6 +1,6 @@
 """Codes for a trainer's settings and its policy."""
 
-from .entry import SETUP, error, warning
+from .._finding import SETUP, error, warning
 
 _POLICY = "the policy"
 

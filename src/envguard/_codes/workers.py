@@ -1,6 +1,6 @@
 """Codes for factories and the worker processes that run them."""
 
-from .entry import ENVIRONMENT, SETUP, error, warning
+from .._finding import ENVIRONMENT, SETUP, error, warning
 
 CODES = {
     "factory.instance": error(

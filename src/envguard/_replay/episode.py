@@ -14,9 +14,9 @@ from . import file
 class Episode:
     interface: str  # "gym", "gym21", "parallel" or "aec"
     number: int
-    reset: Any  # reset's keyword arguments, frozen
+    reset: Any  # reset's keyword arguments, as a snapshot
     generators: tuple[Any, ...]
-    actions: tuple[Any, ...]  # frozen
+    actions: tuple[Any, ...]  # as snapshots
     fingerprint: int | None
     observed: bool
     last_call: tuple[str, Any] | None  # the failing call and its argument, unless that was reset or step

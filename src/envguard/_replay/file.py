@@ -11,8 +11,8 @@ import stat
 import uuid
 from typing import Any
 
-from .._frozen import DICT, freeze, thaw
 from .._levels import Levels
+from .._snapshots import DICT, restore, snapshot
 from .._text import show
 from .._violation import Violation
 from .generators import new_generator
@@ -40,7 +40,7 @@ def encode(episode: dict[str, Any], violation: Violation) -> str:
         "options": episode["options"],
         "episode": episode["number"],
         "reset": to_json(episode["reset"]),
-        "generators": [[depth, name, to_json(freeze(state))] for depth, name, state in episode["generators"]],
+        "generators": [[depth, name, to_json(snapshot(state))] for depth, name, state in episode["generators"]],
         "first_observation": episode["fingerprint"],
         "observed": episode["observed"],
         "last_call": call and [call[0], key_to_json(call[1])],
@@ -165,7 +165,7 @@ def _episode(data: dict[str, Any]) -> dict[str, Any]:
 def _generator(entry: Any) -> tuple[int, str, Any]:
     try:
         depth, name, state = entry
-        state = thaw(from_json(state))
+        state = restore(from_json(state))
         new_generator(state)
         if type(depth) is int and depth >= 0 and type(name) is str:
             return depth, name, state

@@ -3,119 +3,179 @@
 from __future__ import annotations
 
 import zlib
-from collections import deque
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from .._frozen import ARRAY, CONTAINER_BYTES, DICT, SCALAR_BYTES, SCALARS, Freezer, thaw
+from .._snapshots import ARRAY, CONTAINER_BYTES, DICT, SCALAR_BYTES, SCALARS, Snapshotter, restore
+from .._specs.base import Namer
 from . import generators
 from .episode import Episode
 
 MOST_BYTES = 16_000_000
+MOST_RECENT = 256  # a checker calls `pack` when `recent` has this many actions
+UNSEEN_RESET = "the guard did not see this episode's reset"
 
-# A monitor may append so many scalar actions to `actions` itself before it goes through `keep` again.
-UNCOUNTED_STEPS = 1000
-
-_NOWHERE: deque[Any] = deque(maxlen=0)
+_SMALL_BYTES = 256
+_MOST_RECENT_BYTES = 200_000
 _TOO_LONG = "the episode outgrew the 16 MB that a guard keeps"
 
 
+class Packed(NamedTuple):
+    """Arrays of one dtype and shape, end to end. An object for each would take several times their bytes."""
+
+    dtype: Any
+    shape: tuple[int, ...]
+    number: int
+    data: bytes
+
+    def snapshots(self) -> Iterator[Any]:
+        size = len(self.data) // self.number
+        return ((ARRAY, self.dtype, self.shape, self.data[i * size : (i + 1) * size]) for i in range(self.number))
+
+
 class Recording:
-    def __init__(self, gap: str = "the guard did not see this episode's reset") -> None:
+    def __init__(self, gap: str = UNSEEN_RESET, is_on: bool = True) -> None:
+        """The pickles of 0.1.0 call this with a gap."""
         self.gap: str | None = gap  # why there is no replay, if there is none
+        self.is_on = is_on
         self.lost = False  # whether the gap came up in mid-episode, which a user would not expect
-        self.room = 0  # bytes left, before SCALAR_BYTES for each action
-        self.actions: Any = _NOWHERE
+        self.room = 0  # the bytes that are left, before the recent actions
+        self.recent: list[Any] = []  # the checker appends the snapshot of each action here
+        self.recent_bytes = 0
+        self.earlier: list[Packed | list[Any]] = []
         self.number = 0
         self.reset: Any = None
         self.seeded = False
         self.generators: list[generators.State] = []
-        self.first: tuple[Any] | None = None  # the first observation, frozen
+        self.first: tuple[Any] | None = None  # a snapshot of the first observation
         self.observed = False  # whether the caller of an AEC environment asks for observations
 
+    @classmethod
+    def for_guard(cls, interface: str | None, wanted: bool, is_copy: bool) -> Recording:
+        if interface is None or not wanted:
+            return cls("this kind of environment is not recorded" if wanted else "the guard has record=False", False)
+        # Tree search copies an environment at every node, and must not copy its past each time.
+        return cls("the environment was copied in mid-episode" if is_copy else UNSEEN_RESET)
+
     def begin(self, number: int, args: tuple[Any, ...], kwargs: dict[str, Any], layers: list[Any]) -> None:
-        self.gap, self.room, self.actions, self.number = None, MOST_BYTES - UNCOUNTED_STEPS * SCALAR_BYTES, [], number
-        self.first, self.observed, self.lost = None, False, False
+        if not self.is_on:
+            return
+        self._clear(None)
+        self.room, self.number, self.observed = MOST_BYTES, number, False
         given = dict(zip(("seed", "options"), args, strict=False)) | kwargs if args else kwargs
-        self.reset = self._freeze(given, "reset was given") if given else (DICT, (), ())
+        self.reset = self._snapshot(given, "reset was given") if given else (DICT, (), ())
         self.seeded = given.get("seed") is not None
         try:
             self.generators = [] if self.seeded else generators.capture(layers)
         except Exception:
-            self.abandon("the environment's generator could not be read")
+            self._clear("the environment's generator could not be read")
 
-    def keep(self, action: Any) -> Any:
-        """Record an action, and return its frozen copy."""
+    def _clear(self, gap: str | None, lost: bool = False) -> None:
+        self.gap, self.lost, self.room, self.earlier, self.reset, self.first = gap, lost, 0, [], None, None
+        self.recent.clear()
+        self.recent_bytes = 0
+
+    def snapshot(self, action: Any) -> Any:
+        """The snapshot of an action that is about to be added to `recent`."""
+        if self.recent_bytes > _MOST_RECENT_BYTES:
+            self.pack()
         if type(action) is ndarray and not (dtype := action.dtype).hasobject:
-            frozen: Any = ARRAY, dtype, action.shape, (data := action.tobytes())
-            self.room -= CONTAINER_BYTES + len(data)
-        elif type(action) in SCALARS:
-            frozen = action
-        elif type(action) is dict and SCALARS.issuperset(map(type, values := tuple(action.values()))):
-            frozen = DICT, tuple(action), values
-            self.room -= CONTAINER_BYTES + SCALAR_BYTES * len(values)
-        else:
-            frozen = self._freeze(action, "an action held")
-        actions = self.actions
-        if self.room > len(actions) * SCALAR_BYTES:
-            actions.append(frozen)
-        elif self.gap is None:
-            self.abandon(_TOO_LONG, lost=True)
-        return frozen
+            self.recent_bytes += CONTAINER_BYTES + len(data := action.tobytes())
+            return ARRAY, dtype, action.shape, data
+        if type(action) is dict and SCALARS.issuperset(map(type, values := tuple(action.values()))):
+            self.recent_bytes += CONTAINER_BYTES + SCALAR_BYTES * len(values)
+            return DICT, tuple(action), values
+        return self._snapshot(action, "an action held")
 
-    def _freeze(self, value: Any, where: str) -> Any:
-        freezer = Freezer(self.gap is None)
-        frozen = freezer.freeze(value)
-        self.room -= freezer.size
-        if self.gap is None and (freezer.left_out or self.room <= 0):
-            why = f"{where} {freezer.left_out}, which cannot be saved" if freezer.left_out else _TOO_LONG
-            self.abandon(why, lost=True)
-        return frozen
+    def snapshot_expression(self, name: Namer) -> str:
+        """The same for the compiled step. A small array needs no count of its bytes before it is packed."""
+        is_small = f"type(action) is {name(ndarray)} and action.nbytes <= {_SMALL_BYTES}"
+        is_small += " and not (dtype := action.dtype).hasobject"
+        return (
+            f"({name(ARRAY)}, dtype, action.shape, action.tobytes()) if {is_small} else {name(self.snapshot)}(action)"
+        )
 
-    def abandon(self, why: str, lost: bool = False) -> None:
-        self.gap, self.lost, self.room, self.actions, self.reset, self.first = why, lost, 0, _NOWHERE, None, None
+    def _snapshot(self, value: Any, where: str) -> Any:
+        snapshotter = Snapshotter(copies_tensors=self.gap is None)
+        taken = snapshotter.take(value)
+        self.recent_bytes += snapshotter.size
+        if self.gap is None and (snapshotter.left_out or snapshotter.size >= self.room):
+            why = f"{where} {snapshotter.left_out}, which cannot be saved" if snapshotter.left_out else _TOO_LONG
+            self._clear(why, lost=True)
+        return taken
 
-    def saw(self, observation: Any) -> None:
+    def pack(self) -> None:
+        if self.gap is None and self.recent:
+            packed = _packed(self.recent)
+            self.earlier.append(packed or self.recent[:])
+            self.room -= CONTAINER_BYTES + (len(packed.data) if packed else self._loose_bytes())
+            if self.room <= 0:
+                self._clear(_TOO_LONG, lost=True)
+        self.recent.clear()
+        self.recent_bytes = 0
+
+    def _loose_bytes(self) -> int:
+        small_arrays = (
+            sum(type(each) is tuple and each[0] is ARRAY for each in self.recent)
+            if tuple in map(type, self.recent)
+            else 0
+        )
+        return self.recent_bytes + SCALAR_BYTES * len(self.recent) + (CONTAINER_BYTES + _SMALL_BYTES) * small_arrays
+
+    def saw(self, observation: Any, by_caller: bool) -> None:
         """Note the episode's first observation, by which a replay knows that it is the same episode."""
-        freezer = Freezer()
-        frozen = freezer.freeze(observation)
-        if freezer.size < self.room // 2:
-            self.first, self.room = (frozen,), self.room - freezer.size
+        if self.gap is None and not (self.recent or self.earlier or self.observed):
+            snapshotter = Snapshotter()
+            taken = snapshotter.take(observation)
+            if snapshotter.size < self.room // 2:
+                self.first, self.room = (taken,), self.room - snapshotter.size
+        self.observed = by_caller
 
     @property
     def fingerprint(self) -> int | None:
-        return None if self.first is None else _fingerprint(thaw(self.first[0]))
+        return None if self.first is None else _fingerprint(restore(self.first[0]))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Tree search copies an environment at every node, and must not copy its past each time.
-        return Recording, (self.gap or "the environment was copied in mid-episode",)
-
-    def episode(self, layers: list[Any], refused: tuple[Any, ...], **facts: Any) -> Episode | str:
-        """The episode so far, with the action that was refused if there is one; or why there is none."""
+    def episode(self, layers: list[Any], pending: tuple[Any, ...], **facts: Any) -> Episode | str:
+        """The episode so far, with the action that was refused or failed if there is one; or why there is none."""
+        self.pack()
         if self.gap is not None:
             return self.gap
-        freezer = Freezer(copies_tensors=True)
-        last = tuple(map(freezer.freeze, refused))
-        if freezer.left_out:
-            return f"the action held {freezer.left_out}, which cannot be saved"
-        if freezer.size > self.room:
+        snapshotter = Snapshotter(copies_tensors=True)
+        last = tuple(map(snapshotter.take, pending))
+        if snapshotter.left_out:
+            return f"the action held {snapshotter.left_out}, which cannot be saved"
+        if snapshotter.size > self.room:
             return _TOO_LONG
         made_since = [] if self.seeded else generators.capture_new(layers, self.generators)
+        actions = (each for run in self.earlier for each in (run.snapshots() if isinstance(run, Packed) else run))
         return Episode(
             number=self.number,
             reset=self.reset,
             generators=(*self.generators, *made_since),
-            actions=(*self.actions, *last),
+            actions=(*actions, *last),
             fingerprint=self.fingerprint,
             observed=self.observed,
             **facts,
         )
 
 
+def _packed(snapshots: list[Any]) -> Packed | None:
+    first, number = snapshots[0], len(snapshots)
+    if type(first) is not tuple or first[0] != ARRAY:
+        return None
+    try:
+        tags, dtypes, shapes, data = zip(*snapshots, strict=True)
+    except (TypeError, ValueError):  # not all are arrays
+        return None
+    are_alike = tags.count(ARRAY) == dtypes.count(first[1]) == shapes.count(first[2]) == number
+    return Packed(first[1], first[2], number, b"".join(data)) if are_alike else None
+
+
 def _fingerprint(observation: Any) -> int | None:
-    """A checksum of the numbers in an observation. Mending a dtype or a container leaves it the same."""
+    """A checksum of the numbers in an observation. Fixing a dtype or a container leaves it the same."""
     try:
         with np.errstate(all="ignore"):
             return _checksum(observation, 0, [2000])

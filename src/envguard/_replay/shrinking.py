@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import GuardError
 from .._options import GuardOptions
-from .._play.factories import Factory, as_factory, build
+from .._rollout.factories import Factory, as_factory, build
 from .episode import Episode
-from .player import Failure
+from .replaying import Failure
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -1,4 +1,4 @@
-"""Frozen values as JSON and back, exact in value and dtype. docs/replay.md describes the forms."""
+"""Snapshots as JSON and back, exact in value and dtype. docs/replay.md describes the forms."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._frozen import ARRAY, DICT, GRAPH, LIST, OPAQUE, SCALARS, TENSOR, TUPLE, OnDevice, freeze, thaw
 from .._libraries import package_of
-from .._spaces.tensors import to_numpy
+from .._snapshots import ARRAY, DICT, GRAPH, LIST, OPAQUE, SCALARS, TENSOR, TUPLE, OnDevice, restore, snapshot
+from .._specs.tensors import to_numpy
 from .._text import show
 
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
@@ -25,30 +25,30 @@ class Named(NamedTuple):
     text: str
 
 
-def to_json(frozen: Any) -> Any:
-    if isinstance(frozen, np.generic):
-        return {"dtype": _dtype_name(frozen.dtype), "value": _number(frozen.item())}
-    if type(frozen) is float and not math.isfinite(frozen):
-        return {"float": str(frozen)}
-    if type(frozen) is not tuple:
-        return frozen
-    tag = frozen[0]
+def to_json(taken: Any) -> Any:
+    if isinstance(taken, np.generic):
+        return {"dtype": _dtype_name(taken.dtype), "value": _number(taken.item())}
+    if type(taken) is float and not math.isfinite(taken):
+        return {"float": str(taken)}
+    if type(taken) is not tuple:
+        return taken
+    tag = taken[0]
     if tag == ARRAY:
-        dtype, flat = _dtype_name(frozen[1]), thaw(frozen).reshape(-1)
+        dtype, flat = _dtype_name(taken[1]), restore(taken).reshape(-1)
         # Written out in full, a float16 would take ten times its bytes.
         numbers = [float(str(number)) for number in flat] if dtype == "float16" else flat.tolist()
-        return {"dtype": dtype, "shape": list(frozen[2]), "values": list(map(_number, numbers))}
+        return {"dtype": dtype, "shape": list(taken[2]), "values": list(map(_number, numbers))}
     if tag == DICT:
-        return {"dict": [[key_to_json(key), to_json(value)] for key, value in zip(*frozen[1:], strict=True)]}
+        return {"dict": [[key_to_json(key), to_json(value)] for key, value in zip(*taken[1:], strict=True)]}
     if tag == TENSOR:
-        array = frozen[2].array
+        array = taken[2].array
         try:
-            return {"library": package_of(array).replace("jaxlib", "jax"), **to_json(freeze(to_numpy(array)))}
+            return {"library": package_of(array).replace("jaxlib", "jax"), **to_json(snapshot(to_numpy(array)))}
         except TypeError:
             raise ValueError(f"an array of dtype {array.dtype} cannot be saved") from None
     if tag == OPAQUE:
-        raise ValueError(f"{frozen[1]} cannot be saved")
-    items = list(map(to_json, frozen[1]))
+        raise ValueError(f"{taken[1]} cannot be saved")
+    items = list(map(to_json, taken[1]))
     return items if tag == LIST else {tag: items}
 
 
@@ -73,7 +73,7 @@ def _number(number: Any) -> Any:
 
 
 def from_json(data: Any, depth: int = 0) -> Any:
-    """The frozen value. Raises ValueError for data of any other form."""
+    """The snapshot. Raises ValueError for data of any other form."""
     if depth > _DEEPEST:
         raise ValueError("a value is too deeply nested")
     match data:
@@ -83,7 +83,7 @@ def from_json(data: Any, depth: int = 0) -> Any:
             return _array(dtype, [], [value])[()]
         case {"dtype": str(dtype), "shape": list(shape), "values": list(values)}:
             array = _array(dtype, shape, values)
-            return _tensor(data["library"], array) if "library" in data else freeze(array)
+            return _tensor(data["library"], array) if "library" in data else snapshot(array)
         case {"float": "nan" | "inf" | "-inf" as name}:
             return float(name)
         case {"dict": list(pairs)} if all(type(pair) is list and len(pair) == 2 for pair in pairs):
@@ -142,4 +142,4 @@ def _tensor(library: Any, array: Any) -> Any:
     try:
         return TENSOR, 0, OnDevice(getattr(importlib.import_module(module), maker)(array))
     except ImportError:
-        return freeze(array)
+        return snapshot(array)

@@ -6,9 +6,11 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from .._spaces.tensors import dtype_name, is_array
+from .._adapters.call import Call
+from .._finding import ENVIRONMENT, RETURNED, Finding, error
+from .._specs.tensors import dtype_name, is_array
 from .._text import show_typed
-from .._violation import RETURNED, Finding
+from .base import Rule
 
 _WANTED = {
     "human": "None",
@@ -18,7 +20,19 @@ _WANTED = {
 }
 
 
-def judge_render(mode: Any, result: Any) -> Iterator[Finding]:
+class Render(Rule):
+    codes = {
+        "render.type": error(
+            ENVIRONMENT, "What `render` returned does not fit `render_mode`.", "return what render_mode promises"
+        ),
+    }
+
+    def after_render(self, call: Call) -> Iterator[Finding]:
+        for mode, frame in self.adapter.frames(call, call.observation):
+            yield from _check(mode, frame)
+
+
+def _check(mode: Any, result: Any) -> Iterator[Finding]:
     if not isinstance(mode, str) or (one := mode.removesuffix("_list")) not in _WANTED:
         return
     if one == mode:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import gymnasium
@@ -48,12 +49,12 @@ def wrapped_layers(env: Any) -> list[Any]:
 
 
 def is_guard(layer: Any) -> bool:
-    return "_monitor" in own(layer, "__dict__", ()) and hasattr(type(layer), "_guard_names")
+    return hasattr(type(layer), "_guard_names")
 
 
 def guard_options(env: Any) -> list[Any]:
     """The options of each guard in a stack."""
-    return [layer._monitor.options for layer in layers_of(env) if is_guard(layer)]
+    return [layer._checker.options for layer in layers_of(env) if is_guard(layer)]
 
 
 def first_own(layers: list[Any], name: str) -> Any:
@@ -62,15 +63,17 @@ def first_own(layers: list[Any], name: str) -> Any:
 
 
 def is_a(layer: Any, *class_names: str) -> bool:
-    return any(cls.__name__ in class_names for cls in type(layer).__mro__)
+    return not _class_names(type(layer)).isdisjoint(class_names)  # type: ignore[arg-type]
 
 
-def has_layer(layers: list[Any], *class_names: str) -> bool:
-    return any(is_a(layer, *class_names) for layer in layers)
+@lru_cache(256)
+def _class_names(cls: Any) -> frozenset[str]:
+    return frozenset(base.__name__ for base in cls.__mro__)
 
 
-def shows_reset(layers: list[Any]) -> bool:
+def shows_reset(env: Any) -> bool:
     """Whether an order-enforcing wrapper in the stack has seen a reset."""
+    layers = layers_of(env)
     sub_envs = own(layers[-1], "envs")  # of a vector environment in this process
     inside = layers_of(sub_envs[0]) if type(sub_envs) is list and sub_envs and hasattr(layers[-1], "num_envs") else []
     return any(own(layer, name) is True for layer in layers + inside for name in ("_has_reset", "has_reset"))
@@ -78,14 +81,29 @@ def shows_reset(layers: list[Any]) -> bool:
 
 def space_holder(env: Any) -> Any:
     """The outermost layer with a space of its own. Reading one through Gymnasium's wrappers takes a call in each."""
-    stock = gymnasium.Wrapper
+    built_in = gymnasium.Wrapper
     while (
-        getattr(type(env), "observation_space", None) is stock.observation_space
-        and getattr(type(env), "action_space", None) is stock.action_space
+        getattr(type(env), "observation_space", None) is built_in.observation_space
+        and getattr(type(env), "action_space", None) is built_in.action_space
         and own(env, "_observation_space", _MISSING) is own(env, "_action_space", _MISSING) is None
     ):
         env = env.env
     return env
+
+
+def forwarding_layers(env: Any, names: frozenset[str]) -> list[Any]:
+    """The outer layers that only forward these attributes, and last the first layer that may hold one of them."""
+    layers = [env]
+    while is_guard(env) or (_forwards(env.__class__, names) and names.isdisjoint(vars(env))):
+        env = env.env
+        layers.append(env)
+    return layers
+
+
+@lru_cache(256)
+def _forwards(cls: Any, names: frozenset[str]) -> bool:
+    forwarder = getattr(getattr(cls, "__getattr__", None), "__module__", "")
+    return forwarder.startswith("pettingzoo.utils.wrappers.") and not any(hasattr(cls, name) for name in names)
 
 
 def name_of(layers: list[Any]) -> str:
@@ -94,5 +112,5 @@ def name_of(layers: list[Any]) -> str:
     if isinstance(spec_id, str) and not spec_id.startswith("rllib-"):
         return clip(spec_id, 80)
     metadata = own(layers[-1], "metadata")
-    stock_name = type_name(layers[-1]) in ("raw_env", "parallel_env") and isinstance(metadata, dict)
-    return clip(str(metadata.get("name", "env")) if stock_name else type_name(layers[-1]), 80)
+    plain_name = type_name(layers[-1]) in ("raw_env", "parallel_env") and isinstance(metadata, dict)
+    return clip(str(metadata.get("name", "env")) if plain_name else type_name(layers[-1]), 80)

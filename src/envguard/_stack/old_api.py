@@ -8,8 +8,8 @@ import re
 import traceback
 from typing import Any
 
+from .._finding import CALL, Finding
 from .._text import show_exception
-from .._violation import CALL, Finding
 from .layers import own
 from .suspect import locate
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._libraries import is_instance
-from .._play.global_random import restored_global_random
-from .._spaces.model import kind_of
-from .._spaces.tensors import is_torch, library_of, to_numpy
+from .._rollout.global_random import restored_global_random
+from .._specs.spaces import kind_of
+from .._specs.tensors import is_torch, library_of, to_numpy
 from .._text import show
 
 

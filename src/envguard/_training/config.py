@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
+from .._finding import Finding
 from .._text import show, show_typed
-from .._violation import Finding
 from .table import Setting
 
 _DEEPEST = 12

@@ -9,12 +9,15 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from .._monitors.choice import kind_of
-from .._play.factories import as_factory
-from .._spaces.model import Array, Keyed, Node, Product, is_space, model
-from .._spaces.model import kind_of as kind_of_space
-from .._stack.layers import first_own, layers_of, own
-from .._stack.limits import Limits, given_limit
+from .._adapters.choice import kind_of
+from .._adapters.limits import declared_limits, given_limit
+from .._rollout.factories import as_factory
+from .._specs.array import Array
+from .._specs.base import Spec
+from .._specs.containers import Dict, Tuple
+from .._specs.spaces import is_space, spec_of
+from .._specs.spaces import kind_of as kind_of_space
+from .._stack.layers import first_own, layers_of, own, wrapped_layers
 from .._text import show
 
 
@@ -53,7 +56,7 @@ def single_space(env: Any, name: str) -> Any:
 
 def episode_steps(env: Any) -> int | None:
     layers = layers_of(env)
-    limits = Limits(env, given_limit(env)).read() if kind_of(env) else []
+    limits = declared_limits(env, wrapped_layers(env), given_limit(env)) if kind_of(env) else []
     if limits:
         return limits[0].steps
     if type(sub_envs := own(layers[-1], "envs")) is list:
@@ -67,13 +70,13 @@ def episode_steps(env: Any) -> int | None:
 
 def observation_bytes(env: Any) -> int | None:
     space = single_space(env, "observation_space")
-    return None if space is None else _bytes(model(space)) or None
+    return None if space is None else _bytes(spec_of(space)) or None
 
 
-def _bytes(node: Node) -> int:
-    if isinstance(node, Keyed | Product):
-        return sum(map(_bytes, node.children.values() if isinstance(node, Keyed) else node.children))
-    return math.prod(node.shape) * node.dtype.itemsize if isinstance(node, Array) else 0
+def _bytes(spec: Spec) -> int:
+    if isinstance(spec, Dict | Tuple):
+        return sum(map(_bytes, spec.children.values() if isinstance(spec, Dict) else spec.children))
+    return math.prod(spec.shape) * spec.dtype.itemsize if isinstance(spec, Array) else 0
 
 
 def memory_bytes() -> int | None:

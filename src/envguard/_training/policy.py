@@ -11,16 +11,17 @@ import gymnasium
 import numpy as np
 
 from .._codes import CODES
-from .._levels import LevelOptions, Levels, Muted
+from .._finding import Finding
+from .._levels import LevelOptions, Levels
 from .._options import positive_count
-from .._play.factories import name_of
-from .._play.stacks import frames_of, stack_lines
 from .._report import Inspection, Report
-from .._spaces.diagnosis import diagnose
-from .._spaces.model import ACTION, kind_of, model, stacked
-from .._spaces.site import Site
+from .._rollout.factories import name_of
+from .._rollout.stacks import frames_of, stack_lines
+from .._rules import VALUE_RULES
+from .._specs.containers import stack
+from .._specs.site import ACTION, Muted, Site
+from .._specs.spaces import kind_of, spec_of
 from .._text import count, show, show_all, show_exception
-from .._violation import Finding
 from . import environment
 from .callers import Caller, Output, leaves, mapped
 
@@ -138,8 +139,8 @@ class _Probe:
     def judge_actions(self, outputs: dict[int, Output]) -> Iterator[Finding]:
         space, seen = self.caller.action_space, set()
         for size, output in reversed(outputs.items()):
-            site = Site(ACTION._replace(verb=f"for {count(size, 'observation')} the policy returned"), Muted())
-            for finding in diagnose(stacked(model(space), size), output.actions, site):
+            site = Site(ACTION, Muted(), VALUE_RULES, f"for {count(size, 'observation')} the policy returned")
+            for finding in stack(spec_of(space), size).explain(output.actions, site):
                 code = finding.code
                 if code == "action.nan":
                     finding = replace(finding, code="policy.nan", cause=None)

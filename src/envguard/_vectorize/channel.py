@@ -14,7 +14,7 @@ import tempfile
 import time
 from typing import Any
 
-from .._play.stacks import Frame, stack_lines
+from .._rollout.stacks import Frame, stack_lines
 
 _TAIL_BYTES = 4000
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import cloudpickle
 import gymnasium
 
+from .._adapters.choice import kind_of
+from .._finding import Finding
 from .._levels import LevelOptions, Levels
-from .._monitors.choice import kind_of
 from .._options import positive_count
-from .._play.factories import Factory, as_factory, missing_arguments, name_of
 from .._report import Inspection, Report
+from .._rollout.factories import Factory, as_factory, missing_arguments, name_of
 from .._text import show, type_name
-from .._violation import Finding
 from . import processes, ray_actors
 from .failures import unsendable
 from .job import IMPORTING, CalledOnImport, Job

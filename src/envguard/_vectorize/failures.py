@@ -11,10 +11,10 @@ from typing import Any
 
 import gymnasium
 
-from .._frozen import SCALARS
-from .._play.stacks import frames_of, stack_lines
+from .._finding import Finding
+from .._rollout.stacks import frames_of, stack_lines
+from .._snapshots import SCALARS
 from .._text import show, show_exception
-from .._violation import Finding
 from .._warn import is_users_file
 from .job import CalledOnImport
 from .pickling import Culprit, global_names

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from .._frozen import SCALARS
-from .._spaces.model import child_key
+from .._finding import Finding
+from .._snapshots import SCALARS
+from .._specs.site import child_key
 from .._text import show, show_exception, show_typed, type_name
-from .._violation import Finding
 
 _MOST_KEYS = 500
 _MOST_FORMS = 8

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .._frozen import plain_text
+from .._finding import Finding
+from .._snapshots import plain_text
 from .._stack.layers import is_a, layers_of
 from .._text import show, type_name
-from .._violation import Finding
 
 _ABSENT = "not set"
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._frozen import SCALARS
+from .._snapshots import SCALARS
 from .._text import show, show_exception, type_name
 
 Attempt = Callable[[Any], object]

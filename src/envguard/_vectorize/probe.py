@@ -23,15 +23,15 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import create_shared_memory
 
+from .._adapters.choice import kind_of
 from .._errors import GuardError
+from .._finding import Finding
 from .._libraries import defines
-from .._monitors.choice import kind_of
 from .._options import Options
-from .._play.factories import why_unplayable
-from .._play.players import Player, player_for
-from .._play.policies import RandomPolicy
+from .._rollout.factories import why_unplayable
+from .._rollout.policies import RandomPolicy
+from .._rollout.runners import Runner, runner_for
 from .._text import show, show_exception
-from .._violation import Finding
 from . import instances
 from .channel import Channel, Stopped
 from .closer import Closer
@@ -102,9 +102,9 @@ class Probe:
             self.look_for_sharing(core, factories[1])
 
     def use(self, env: Any) -> None:
-        player = player_for(env, Options(self.job.levels), self.collect)
+        runner = runner_for(env, Options(self.job.levels), self.collect)
         self.compare_spaces(env)
-        self.play(player)
+        self.play(runner)
 
     # Talking to the supervisor.
 
@@ -177,7 +177,7 @@ class Probe:
         if instances.uses_ezpickle(env):
             second_copy = self.closer.keep(pickle.loads(data))
             for each in (env, copy, second_copy):
-                player_for(each, Options(self.job.levels.within(())), self.collect).reset(seed=0)
+                runner_for(each, Options(self.job.levels.within(())), self.collect).reset(seed=0)
             for finding in instances.lost_changes(env, copy, second_copy):
                 self.say(finding)
             self.closer.close(second_copy)
@@ -217,33 +217,33 @@ class Probe:
                 self.say(Finding("copies.spaces", text, name, show(other), show(mine), cause))
                 return
 
-    def play(self, player: Player) -> None:
+    def play(self, runner: Runner) -> None:
         policy, began = RandomPolicy(self.job.index), time.monotonic()
-        batched = kind_of(player.env) == "gym" and self.job.backend != "ray"
+        batched = kind_of(runner.env) == "gym" and self.job.backend != "ray"
         episode = step = total = 0
         unsendable_parts: set[str] = set()
         while episode == 0 or self.goes_on(total, time.monotonic() - began):
-            if episode == 0 or player.over:
+            if episode == 0 or runner.over:
                 episode, step = episode + 1, 0
                 self.enter("reset", episode, 0)
-                player.reset(seed=self.job.index if episode == 1 else None)
+                runner.reset(seed=self.job.index if episode == 1 else None)
             else:
                 step, total = step + 1, total + 1
                 self.enter("step", episode, step)
-                action = player.choose(policy)
+                action = runner.choose(policy)
                 if self.job.backend == "ray" and isinstance(action, np.ndarray):
                     action.flags.writeable = False  # as Ray delivers it
-                player.step(action)
-            parts = {**player.shown, "info": player.info}
+                runner.step(action)
+            parts = {**runner.shown, "info": runner.info}
             try:
                 self.round_trip([value for name, value in parts.items() if name not in unsendable_parts])
             except Exception:
                 unsendable_parts |= {name for name, value in parts.items() if not self.can_return(name, value)}
             if batched:
-                self.log.note(player.info, step)
-            if player.over:
+                self.log.note(runner.info, step)
+            if runner.over:
                 self.log.lengths.add(step)
-                self.log.truncated |= bool(player.shown.get("truncated") is True)
+                self.log.truncated |= bool(runner.shown.get("truncated") is True)
         self.channel.post("played", total, self.log)
 
     def goes_on(self, steps: int, seconds: float) -> bool:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._codes import Level
 from .._errors import GuardError, error_with
 from .._exits import how_it_ended, likely_cause
+from .._finding import Finding, Level
+from .._message import Place, with_line
 from .._report import Inspection
 from .._text import count
-from .._violation import Finding, Place, with_line
 from .closer import wait_for_close
 from .failures import Failure, WorkerTraceback
 from .infos import InfoLog

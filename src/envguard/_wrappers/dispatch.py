@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
+from .._adapters.choice import kind_of, why_unguardable
 from .._levels import Entries, override
-from .._monitors.choice import kind_of, why_unguardable
 from .._options import FamilyOptions, GuardOptions, Options
-from .._rules.custom import Rule
+from .._rules.user_rules import UserRule
 from .._text import show, type_name
 from .._violation import Violation
 
@@ -105,9 +105,10 @@ def wrap(
     ignore: Entries = (),
     warn: Entries = (),
     error: Entries = (),
-    rules: Iterable[Rule] = (),
+    rules: Iterable[UserRule] = (),
     on_violation: Callable[[Violation], object] | None = None,
     save_to: str | os.PathLike[str] | None = None,
+    record: bool = True,
 ) -> Any:
     """Check every call to and from an environment, and raise a GuardError at the first bad one.
 
@@ -120,10 +121,16 @@ def wrap(
         rules: functions that take a Transition after each step, and return None or a message.
         on_violation: called with the Violation of each error and each first warning.
         save_to: a folder in which to save the failing episode, for `envguard.replay`.
+        record: keep the current episode's actions, which a replay needs.
     """
     levels = {"strict": strict, "select": select, "ignore": ignore, "warn": warn, "error": error}
     options = Options.parse(
-        max_episode_steps=max_episode_steps, rules=rules, on_violation=on_violation, save_to=save_to, **levels
+        max_episode_steps=max_episode_steps,
+        rules=rules,
+        on_violation=on_violation,
+        save_to=save_to,
+        record=record,
+        **levels,
     )
     return _guard(env, options)
 

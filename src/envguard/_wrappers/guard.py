@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium
 
+from .._adapters.choice import kind_of, why_unguardable
+from .._checker.checker import Checker
 from .._errors import GuardError
-from .._monitors.base import Monitor
-from .._monitors.choice import kind_of, monitor_for, why_unguardable
+from .._old_pickles import converted, own_attributes
 from .._options import GuardOptions, Options
 from .._text import type_name
 
@@ -21,51 +22,90 @@ if TYPE_CHECKING:
 __tracebackhide__ = True
 
 
+class _Lease:
+    """It frees the environment as soon as the last guard around it goes, as a plain wrapper does."""
+
+    def __init__(self, checker: Checker) -> None:
+        self.checker = checker
+
+    def __del__(self) -> None:
+        self.checker.release()
+
+
 class Guard:
-    """The monitor has all the state, as the two attribute hooks slow every access to this object."""
+    """The checker has all the state, as the two attribute hooks slow every access to this object."""
 
     _kind: ClassVar[str]
-    _shortcuts: ClassVar[tuple[str, ...]] = ()
-    _guard_names: ClassVar[frozenset[str]] = frozenset({"env", "_monitor", "_saved_kwargs", "_cached_spec"})
+    _guard_names: ClassVar[frozenset[str]] = frozenset(
+        {"env", "_checker", "_lease", "_saved", "_saved_kwargs", "_cached_spec"}
+    )
 
     env: Any
-    _monitor: Monitor
+    _checker: Checker
 
     def __init__(self, env: Any, **options: Unpack[GuardOptions]) -> None:
         if kind_of(env) != self._kind or why_unguardable(env):
             raise TypeError(f"{type(self).__name__} cannot guard a {type_name(env)}; envguard.wrap picks the guard")
         parsed = Options.parse(**options)
-        # No library's __init__ is called: each keeps copies of attributes, which would hide the live ones.
-        vars(self).update(_saved_kwargs=parsed.plain(), _cached_spec=None)
-        self._attach(env, monitor_for(env, parsed))
+        self._attach(Checker(env, parsed))
 
-    def _attach(self, env: Any, monitor: Monitor) -> None:
-        vars(self).update(env=env, _monitor=monitor)
-        # Straight to the monitor, which saves a call on every step. A subclass's own methods must not be skipped.
-        for name in self._shortcuts if type(self).__module__ == "envguard" and isinstance(monitor, Monitor) else ():
-            vars(self)[name] = getattr(monitor, name)
+    @classmethod
+    def _around(cls, checker: Checker) -> Guard:
+        guard = object.__new__(cls)
+        guard._attach(checker)
+        return guard
+
+    def _attach(self, checker: Checker) -> None:
+        # No library's __init__ is called: each keeps copies of attributes, which would hide the live ones.
+        held = vars(self)
+        held.update(env=checker.env, _checker=checker, _saved_kwargs=checker.options.plain(), _cached_spec=None)
+        held["_lease"] = _Lease(checker)
+        held.pop("_saved", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        checker = self._checker
+        own = {name: value for name, value in vars(self).items() if name not in self._guard_names}
+        return {"version": 2, "env": self.env, "options": checker.options, "state": checker.state(), "own": own}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        """The checker is made on first use, since an environment that refers to its guard is not complete yet."""
+        if "version" not in saved:  # it has the attributes of a guard of 0.1.0
+            saved = saved | {"own": own_attributes(saved)}
+        elif saved["version"] > 2:
+            raise ValueError("this guard was pickled by a newer envguard; upgrade to open it")
+        vars(self).update(saved["own"], env=saved["env"], _saved=saved)
+
+    def __copy__(self) -> Guard:
+        twin = object.__new__(type(self))
+        vars(twin).update({"_checker": self._checker} | vars(self))
+        return twin
 
     # It shows `seed` and `options` by name, as checkers demand, and passes on just what it was given.
     @functools.wraps(gymnasium.Wrapper.reset, assigned=(), updated=())
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._monitor.reset(*args, **kwargs)
+            return self._checker.reset(*args, **kwargs)
         except GuardError as error:
             raise error.with_traceback(None) from error.__cause__
 
     def step(self, action: Any) -> Any:
         try:
-            return self._monitor.step(action)
+            return self._checker.step(action)
         except GuardError as error:
             raise error.with_traceback(None) from error.__cause__
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
-        return self._monitor.render(*args, **kwargs)
+        return self._checker.render(*args, **kwargs)
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
-        return self._monitor.close(*args, **kwargs)
+        # The finaliser of another object may close a guard that is being collected with it.
+        return (self._checker if vars(self._checker) else self.env).close(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
+        if name in self._guard_names and (saved := vars(self).get("_saved")):
+            saved = saved if "version" in saved else converted(saved)
+            self._attach(Checker(self.env, saved["options"], saved=saved["state"]))
+            return getattr(self, name)
         if name in self._guard_names or name.startswith("__"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.env, name)
@@ -76,13 +116,13 @@ class Guard:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "env":
-            self._attach(value, monitor_for(value, self._monitor.options))
+            self._attach(Checker(value, self._checker.options))
         elif self._is_own(name):
             vars(self)[name] = value
         else:
             setattr(self.env, name, value)
             vars(self)["_cached_spec"] = None
-            self._monitor.look_again()
+            self._checker.look_again()
 
     def __delattr__(self, name: str) -> None:
         if self._is_own(name):

@@ -15,4 +15,3 @@ class GymGuard(Guard, gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorAr
     """What `envguard.wrap` returns for a `gymnasium.Env`."""
 
     _kind = "gym"
-    _shortcuts = ("step",)

@@ -26,10 +26,10 @@ class AECGuard(Guard, BaseWrapper):
     """What `envguard.wrap` returns for a `pettingzoo.AECEnv`."""
 
     _kind = "aec"
-    _shortcuts = ("step", "observe", "last")
 
     def observe(self, agent: Any) -> Any:
-        return self._monitor.observe(agent)  # type: ignore[attr-defined]
+        return self._checker.observe(agent)
 
     def last(self, observe: bool = True) -> Any:
-        return self._monitor.last(observe)  # type: ignore[attr-defined]
+        checker = self._checker
+        return checker.last_observed(observe) if observe else checker.last(observe)

@@ -26,16 +26,16 @@ class SB3Guard(Guard, VecEnv):
         return self.env.__class__  # type: ignore[no-any-return]
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return object.__new__, (type(self),), vars(self)
+        return object.__new__, (type(self),), self.__getstate__()
 
     def step(self, actions: Any) -> Any:
         return super().step(actions)
 
     def step_async(self, actions: Any) -> Any:
-        return self._monitor.step_async(actions)  # type: ignore[attr-defined]
+        return self._checker.step_async(actions)
 
     def step_wait(self) -> Any:
-        return self._monitor.step_wait()  # type: ignore[attr-defined]
+        return self._checker.step_wait()
 
     def getattr_recursive(self, name: str) -> Any:
         return getattr(self, name)

@@ -16,14 +16,13 @@ class VectorGuard(Guard, VectorWrapper):
     """What `envguard.wrap` returns for a `gymnasium.vector.VectorEnv`."""
 
     _kind = "vector"
-    _shortcuts = ("step",)
 
     def step(self, actions: Any) -> Any:
         return super().step(actions)
 
     def __getattr__(self, name: str) -> Any:
         found = super().__getattr__(name)
-        return getattr(self._monitor, name) if name in _HALVES else found
+        return getattr(self._checker, name) if name in _HALVES else found
 
     def __del__(self) -> None:
         """Gymnasium 1.0 closes an environment when any wrapper of it is collected."""

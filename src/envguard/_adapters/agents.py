@@ -1,0 +1,99 @@
+"""PettingZoo's ParallelEnv and AECEnv, and RLlib's MultiAgentEnv."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._finding import CALL
+from .._specs.base import Namer
+from .._specs.site import ACTION, INFO, OBSERVATION, REWARD, TERMINATED, TRUNCATED, Field
+from .._stack.layers import first_own, forwarding_layers
+from .base import STEP_FIELDS, Adapter
+from .call import Call
+
+_ATTRIBUTES = frozenset(
+    {"agents", "possible_agents", "agent_selection", "_cumulative_rewards"}
+    | {"rewards", "terminations", "truncations", "infos"}
+)
+
+
+class ParallelAdapter(Adapter):
+    kind = "parallel"
+    recorded_as: str | None = "parallel"
+    by_agent = True
+    has_space_methods = True
+    names = {
+        ACTION: "actions",
+        OBSERVATION: "observations",
+        REWARD: "rewards",
+        TERMINATED: "terminations",
+        TRUNCATED: "truncations",
+        INFO: "infos",
+    }
+
+    def find_holder(self) -> Any:
+        *skipped, holder = forwarding_layers(self.env, _ATTRIBUTES)
+        self._skipped = [vars(layer) for layer in skipped]
+        self._skipped_size = sum(map(len, self._skipped))
+        return holder
+
+    def holder_stands(self) -> bool:
+        """A wrapper that is given an attribute stops forwarding it."""
+        return sum(map(len, self._skipped)) == self._skipped_size
+
+    def holder_condition(self, name: Namer) -> str:
+        return f"{name(self.holder_stands)}()" if self._skipped else "True"
+
+    def attribute(self, name: str) -> Any:
+        return getattr(self.holder if not self._skipped or self.holder_stands() else self.env, name, None)
+
+    def space(self, field: Field, agent: Any) -> Any:
+        method = getattr(self.env, field.space_name)
+        if getattr(method, "__module__", None) == "pettingzoo.utils.env":
+            return getattr(self.env, f"{field.space_name}s")[agent]  # as that method does, less its warning
+        return method(agent)
+
+    def result_expressions(self, name: Namer) -> tuple[str, str]:
+        readable, fields = super().result_expressions(name)
+        return f"{readable} and {self.holder_condition(name)}", fields
+
+
+class AECAdapter(ParallelAdapter):
+    kind = recorded_as = "aec"
+    takes_turns = True
+    step_fields = STEP_FIELDS[1:]
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        # A last() of its own need not read _cumulative_rewards.
+        self.has_built_in_last = getattr(env.last, "__module__", "").startswith(("pettingzoo.", "envguard."))
+
+    def verb(self, field: Field) -> str:
+        return f"{CALL} left" if field in self.step_fields else super().verb(field)
+
+    def fields_of(self, call: Call) -> tuple[Field, ...] | None:
+        return {"observe": None, "last": STEP_FIELDS}.get(call.name, ())
+
+    def read_attributes(self, call: Call) -> None:
+        for field in self.step_fields if call.name in ("reset", "step") else ():
+            setattr(call, field.name, self.attribute(self.names[field]))
+
+    def result_expressions(self, name: Namer) -> tuple[str, str]:
+        fields = (f"{name(self.holder)}.{self.names[field]}" for field in self.step_fields)
+        return self.holder_condition(name), ", ".join(fields)
+
+
+class RLlibAdapter(ParallelAdapter):
+    """Any agents may skip a step, and `"__all__"` ends the episode."""
+
+    kind = "rllib"
+    recorded_as = None
+    has_space_methods = False
+    names = ParallelAdapter.names | {TERMINATED: "terminateds", TRUNCATED: "truncateds"}
+
+    def find_holder(self) -> Any:
+        self._skipped, self._skipped_size = [], 0
+        return self.layers[-1]  # RLlib itself reads the agents from `unwrapped`
+
+    def space(self, field: Field, agent: Any) -> Any:
+        return first_own(self.layers, f"get_{field.space_name}")(agent)

@@ -1,0 +1,105 @@
+"""Gymnasium's VectorEnv and Stable-Baselines3's VecEnv."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._specs.base import Spec
+from .._specs.containers import stack
+from .._specs.signals import Info
+from .._specs.site import INFO, REWARD, TERMINATED, TRUNCATED, Field
+from .._specs.spaces import as_batch, is_space, spec_of
+from .._stack.layers import first_own
+from .base import FOUR_FIELDS, Adapter
+from .call import Call
+
+NEXT_STEP, SAME_STEP, DISABLED = "NextStep", "SameStep", "Disabled"
+
+
+class BatchAdapter(Adapter):
+    recorded_as = None
+    names = {REWARD: "rewards", TERMINATED: "terminations", TRUNCATED: "truncations", INFO: "infos"}
+    size: int
+    autoreset_mode = SAME_STEP
+    declares_mode = False
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.size = int(first_own(self.layers, "num_envs"))
+
+    def spec_of_space(self, field: Field, space: Any) -> Spec:
+        return stack(spec_of(space), self.size, batched=True)
+
+    def rows_with_info(self, infos: Any, key: str, ended: Any) -> Any:
+        """For each sub-environment, whether this entry of the infos is about its present observation."""
+        marks = infos.get(f"_{key}") if isinstance(infos, dict) else None
+        rows = marks != 0 if type(marks) is np.ndarray and marks.shape == (self.size,) else np.ones(self.size, bool)
+        if ended is not None and self.traits.follows_sb3:  # the info is that of the episode that has ended
+            rows[ended] = False
+        return rows
+
+    def final_observations(self, infos: Any, ended: Any) -> Iterable[tuple[int, str, Any]]:
+        if isinstance(infos, list | tuple) and len(infos) == self.size:
+            return [
+                (index, f"infos[{index}][{key!r}]", infos[index][key])
+                for index in ended.tolist()
+                for key in ("terminal_observation", "final_obs")
+                if isinstance(infos[index], dict) and key in infos[index]
+            ]
+        finals = infos.get("final_obs") if isinstance(infos, dict) else None
+        if not isinstance(finals, np.ndarray | list | tuple) or np.shape(infos.get("_final_obs")) != (len(finals),):
+            return ()
+        marked = np.flatnonzero(infos["_final_obs"]).tolist()
+        return [(index, f"infos['final_obs'][{index}]", finals[index]) for index in marked]
+
+
+class VectorAdapter(BatchAdapter):
+    kind = "vector"
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        # The attribute comes first, since instances may share one metadata dict.
+        mode = first_own(self.layers, "autoreset_mode") or (getattr(env, "metadata", None) or {}).get("autoreset_mode")
+        if not self.traits.follows_sb3:
+            self.autoreset_mode, self.declares_mode = getattr(mode, "value", mode) or NEXT_STEP, mode is not None
+
+    def spec_of_space(self, field: Field, space: Any) -> Spec:
+        if self.traits.follows_sb3:
+            return super().spec_of_space(field, space)
+        single = getattr(self.env, f"single_{field.space_name}", None)
+        return as_batch(spec_of(space), spec_of(single if is_space(single) else space))
+
+    def signal_spec(self, field: Field, agent: Any) -> Spec:
+        return Info(self.size, self.traits.lists_infos) if field == INFO else super().signal_spec(field, agent)
+
+    def rows_to_reset(self, call: Call) -> Any:
+        options = (call.kwargs or {}).get("options")
+        mask = options.get("reset_mask") if isinstance(options, dict) else None
+        return np.flatnonzero(mask) if type(mask) is np.ndarray and mask.shape == (self.size,) else None
+
+    def frames(self, call: Call, result: Any) -> Iterable[tuple[Any, Any]]:
+        return [(self.env.render_mode, frame) for frame in result] if isinstance(result, tuple | list) else []
+
+
+class SB3Adapter(BatchAdapter):
+    """It has four values, a list of infos, and a reset on the step that ends an episode."""
+
+    kind = "sb3"
+    step_fields = FOUR_FIELDS
+    names = BatchAdapter.names | {TERMINATED: "dones"}
+
+    def signal_spec(self, field: Field, agent: Any) -> Spec:
+        return Info(self.size, is_list=True) if field == INFO else super().signal_spec(field, agent)
+
+    def fields_of(self, call: Call) -> tuple[Field, ...] | None:
+        return None if call.name == "reset" else self.step_fields
+
+    def flags(self, call: Call) -> tuple[Any, Any]:
+        cut_off = np.array([bool(info.get("TimeLimit.truncated")) for info in call.info])
+        return np.logical_and(call.terminated, ~cut_off), np.logical_and(call.terminated, cut_off)
+
+    def frames(self, call: Call, result: Any) -> Iterable[tuple[Any, Any]]:
+        return ()  # SB3 tiles, shows or drops the frames itself

@@ -1,0 +1,85 @@
+"""Which kind of environment an object is, and the adapter for it."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+import sys
+from typing import Any
+
+import gymnasium
+
+from .._libraries import is_instance, package_of
+from .._stack.layers import first_own, is_a, own, wrapped_layers
+from .._text import type_name
+from .agents import AECAdapter, ParallelAdapter, RLlibAdapter
+from .base import Adapter, FourValueAdapter
+from .batches import SB3Adapter, VectorAdapter
+from .tensors import TensorAdapter, UnsettledAdapter
+
+# In order: some of the earlier classes derive from the later ones.
+_KINDS = (
+    ("sb3", "stable_baselines3.common.vec_env.base_vec_env", "VecEnv"),
+    ("vector", "gymnasium.vector", "VectorEnv"),
+    ("rllib", "ray.rllib.env.multi_agent_env", "MultiAgentEnv"),
+    ("aec", "pettingzoo", "AECEnv"),
+    ("parallel", "pettingzoo", "ParallelEnv"),
+    ("gym", "gymnasium", "Env"),
+    ("old_gym", "gym", "Env"),
+)
+
+_ADAPTERS = {"sb3": SB3Adapter, "vector": VectorAdapter, "aec": AECAdapter, "parallel": ParallelAdapter}
+
+
+def kind_of(env: Any) -> str | None:
+    return next((kind for kind, module, name in _KINDS if is_instance(env, module, name)), None)
+
+
+def why_unguardable(env: Any) -> str | None:
+    """For objects that look like an environment of a known kind, and are not."""
+    if package_of(env) == "tianshou" or any(cls.__module__.startswith("tianshou.") for cls in type(env).__mro__):
+        if is_a(env, "PettingZooEnv"):
+            return "Tianshou's PettingZooEnv has an interface of its own: use PettingZooEnv(envguard.wrap(env))"
+        if is_a(env, "BaseVectorEnv"):
+            return f"guard the environments inside it: {type_name(env)}([envguard.wrap(make_env)] * n)"
+    if package_of(env) == "skrl":
+        return "skrl's wrapper has an interface of its own: use wrap_env(envguard.wrap(env))"
+    old_vector = kind_of(env) == "vector" and not hasattr(gymnasium.vector, "VectorWrapper")
+    if old_vector or is_instance(env, "gym.vector", "VectorEnv"):
+        return (
+            "guarding a vector environment needs Gymnasium 1.0 or later; "
+            f"guard the environments inside it: {type_name(env)}([envguard.wrap(make_env)] * n)"
+        )
+    if kind_of(env) == "gym" and _has_num_envs(env) and own(env.unwrapped, "possible_agents") is not None:
+        return "batched multi-agent environments, such as Isaac Lab's DirectMARLEnv, cannot be guarded"
+    return None
+
+
+def adapter_for(env: Any, saved: dict[str, Any]) -> Adapter:
+    """`saved` is the state of a checker that is being restored, or empty."""
+    kind = kind_of(env)
+    if kind in _ADAPTERS:
+        return _ADAPTERS[kind](env)
+    if kind_of(env.unwrapped) == "rllib":
+        return RLlibAdapter(env)
+    if "spaces_are_batched" in saved:
+        return TensorAdapter(env, saved["spaces_are_batched"])
+    if _has_num_envs(env) and not saved.get("is_settled"):
+        return UnsettledAdapter(env)
+    return FourValueAdapter(env) if kind == "old_gym" and _has_four_values(env) else Adapter(env)
+
+
+def _has_num_envs(env: Any) -> bool:
+    return isinstance(first_own(wrapped_layers(env), "num_envs"), numbers.Integral)
+
+
+def _has_four_values(env: Any) -> bool:
+    """The outermost reset() with named parameters shows the interface, since both are used under either version."""
+    new_gym = tuple(map(int, sys.modules["gym"].__version__.split(".")[:2])) >= (0, 26)
+    for layer in wrapped_layers(env):
+        if new_gym and type(layer).__module__.startswith("gym.wrappers."):
+            return False
+        parameters = inspect.signature(layer.reset).parameters
+        if "seed" in parameters or not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+            return "seed" not in parameters or "return_info" in parameters
+    return not new_gym

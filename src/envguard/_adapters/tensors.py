@@ -1,0 +1,107 @@
+"""Batched environments in Isaac Lab's style: a gym.Env with `num_envs` that returns tensors and resets itself."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from .._finding import Finding
+from .._specs.array import Array
+from .._specs.base import ANYTHING, Namer, Spec, Test
+from .._specs.containers import Dict, Tuple
+from .._specs.site import ACTION, OBSERVATION, Field, Site
+from .._specs.spaces import as_batch, is_space, spec_of
+from .._specs.tensors import is_array, library_of
+from .._stack.layers import first_own
+from .base import Adapter
+from .batches import BatchAdapter
+
+_POLICY = "policy"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PolicyGroup(Spec):
+    """A plain observation_space describes only the group of observations that the policy sees."""
+
+    group: Spec
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        return self.group.explain(_policy_group(value), site)
+
+    def matcher(self, site: Site) -> Test:
+        matches = self.group.matcher(site)
+        return lambda value: matches(_policy_group(value))
+
+
+class TensorAdapter(BatchAdapter):
+    kind = "tensors"
+
+    def __init__(self, env: Any, spaces_are_batched: bool) -> None:
+        super().__init__(env)
+        self.spaces_are_batched = spaces_are_batched
+
+    def saved(self) -> dict[str, Any]:
+        return {"spaces_are_batched": self.spaces_are_batched}
+
+    def space(self, field: Field, agent: Any) -> Any:
+        single = _single_space(self.layers, field)
+        return super().space(field, agent) if single is None else single
+
+    def space_expression(self, field: Field, name: Namer) -> str:
+        return f"{name(self.space)}({name(field)}, None)"
+
+    def spec_of_space(self, field: Field, space: Any) -> Spec:
+        spec, first = spec_of(space), _first_array(spec_of(space))
+        has_batch_axis = first is not None and first.shape[:1] == (self.size,)
+        if self.spaces_are_batched and has_batch_axis and space is not _single_space(self.layers, field):
+            spec = as_batch(spec, spec)
+        else:
+            spec = super().spec_of_space(field, space)
+        return spec if field == ACTION or (isinstance(spec, Dict) and _POLICY in spec.children) else PolicyGroup(spec)
+
+
+class UnsettledAdapter(Adapter):
+    """For a gym.Env that has `num_envs`, which may be only a setting. Its first values show whether it is batched."""
+
+    is_settled = False
+
+    def settled_by(self, field: Field, value: Any) -> Adapter:
+        leaf, size = _first_value(value), first_own(self.layers, "num_envs")
+        if field == ACTION and not library_of(leaf):
+            return self
+        self.is_settled = True
+        space = getattr(self.env, field.space_name, None)
+        declared = _first_array(spec_of(space) if is_space(space) else ANYTHING)
+        if not is_array(leaf) or declared is None:
+            return self
+        shape = tuple(leaf.shape)
+        has_single = any(_single_space(self.layers, each) is not None for each in (OBSERVATION, ACTION))
+        one_axis_more = shape[:1] == (size,) and len(shape) == len(declared.shape) + 1
+        if has_single or one_axis_more or (library_of(leaf) and (shape[:1] == (size,) or shape != declared.shape)):
+            return TensorAdapter(self.env, declared.shape[:1] == (size,) and not one_axis_more)
+        return self
+
+
+def _single_space(layers: list[Any], field: Field) -> Any:
+    space = first_own(layers, f"single_{field.space_name}")
+    return space if is_space(space) else None
+
+
+def _policy_group(value: Any) -> Any:
+    return value[_POLICY] if isinstance(value, dict) and _POLICY in value else value
+
+
+def _first_value(value: Any) -> Any:
+    for _ in range(8):
+        if isinstance(value, dict) and value:
+            value = value[_POLICY] if _POLICY in value else value[min(value, key=str)]
+        elif isinstance(value, tuple) and value:
+            value = value[0]
+    return value
+
+
+def _first_array(spec: Spec) -> Array | None:
+    while isinstance(spec, Dict | Tuple) and spec.children:
+        spec = _first_value(spec.children)
+    return spec if isinstance(spec, Array) else None

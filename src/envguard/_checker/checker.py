@@ -1,0 +1,243 @@
+"""The only reset, step, render and close."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from .._adapters.base import RESET_FIELDS, Adapter
+from .._adapters.call import Call
+from .._adapters.choice import adapter_for
+from .._adapters.limits import Limit, given_limit
+from .._episodes.agents import AgentsEpisode, SparseEpisode
+from .._episodes.batch import BatchEpisode
+from .._episodes.episode import Episode
+from .._episodes.events import Subscriber
+from .._episodes.turns import TurnEpisode
+from .._finding import Finding
+from .._options import Options
+from .._replay.recording import Recording
+from .._rules import HISTORY_RULES, VALUE_RULES, results
+from .._rules.base import Context
+from .._rules.shared_buffers import shared_parts
+from .._specs.site import ACTION, OBSERVATION, Field, Muted
+from .plan import Plan
+from .reporter import Collector, Reporter
+from .workers import Workers
+
+__tracebackhide__ = True
+
+_EPISODES: dict[str, type[Episode]] = {"parallel": AgentsEpisode, "aec": TurnEpisode, "rllib": SparseEpisode}
+_AFTER = {"reset": "after_reset", "step": "after_step", "observe": "after_observe", "last": "after_observe"}
+
+
+class Checker:
+    """With `collect`, each finding goes there once and no warning is given: that is how the `check*` calls listen.
+
+    `saved` is the `state()` of the checker that this one takes over from.
+    """
+
+    def __init__(
+        self, env: Any, options: Options, collect: Collector | None = None, saved: dict[str, Any] | None = None
+    ) -> None:
+        self.env, self.options, self._collect = env, options, collect
+        self._pending: Any = None  # the first half of an asynchronous call
+        self._use(adapter_for(env, saved or {}), saved)
+
+    def _use(self, adapter: Adapter, saved: dict[str, Any] | None = None) -> None:
+        options, self.adapter = self.options, adapter
+        self.episode: Any = (_EPISODES.get(adapter.kind) or (BatchEpisode if adapter.size else Episode))(adapter)
+        limit = options.max_episode_steps or (given_limit(self.env) if self._collect else None)
+        self._context = context = Context(
+            adapter, self.episode, Muted(), VALUE_RULES, options.rules, limit, self.replan
+        )
+        self._rules = [rule for make in HISTORY_RULES if (rule := make(context)).applies()]
+        self.recording = Recording.for_guard(adapter.recorded_as, options.record, is_copy=saved is not None)
+        self.reporter = Reporter(context, options, self.recording, self._collect, saved or {})
+        self._workers = Workers(adapter.layers[-1]) if adapter.size else None
+        self.replan()
+        if saved is None:
+            self._emit("on_wrap", Call("wrap"))
+        else:
+            for subscriber in (self.episode, *self._rules):
+                subscriber.restore(saved)
+
+    def state(self) -> dict[str, Any]:
+        """Plain data, spaces and specs, under names that later releases must go on reading."""
+        parts = (self.episode, *self._rules, self.reporter)
+        return self.adapter.saved() | {name: value for part in parts for name, value in part.state().items()}
+
+    def release(self) -> None:
+        """Let go of the environment. A checker's parts refer to each other, and would keep it until a collection."""
+        vars(self.adapter).clear()
+        vars(self).clear()
+
+    # The plan.
+
+    def replan(self) -> None:
+        self.step: Callable[[Any], Any] = partial(self._compile_and_call, "step")
+        self.observe: Callable[[Any], Any] = partial(self._compile_and_call, "observe")
+        self.last_observed: Callable[[Any], Any] = partial(self._compile_and_call, "last")
+        self._plan: Plan | None = None
+
+    def look_again(self) -> None:
+        """An attribute has been set, perhaps on a layer that only forwarded it until now."""
+        if self.adapter.refresh():
+            self.replan()
+
+    def mute(self, codes: Iterable[str]) -> None:
+        self._context.muted = self._context.muted.without(codes)
+        self.replan()
+
+    @property
+    def plan(self) -> Plan:
+        if self._plan is None:
+            for rule in self._rules:
+                rule.prepare()
+            active: list[Subscriber] = [rule for rule in self._rules if rule.is_active()]
+            self.episode.listeners = list(dict.fromkeys([self._context.spaces, *active]))
+            recording = self.recording if self.recording.is_on else None
+            calls = {"run": self._run, "report": self._report, "finish": self._finish}
+            scope = {"target": self.env, "episode": self.episode, "explain": self._explain, "saw": self._saw, **calls}
+            self._plan = Plan(self.adapter, [self.episode, *active], recording, **scope)
+        return self._plan
+
+    def _compile_and_call(self, name: str, argument: Any) -> Any:
+        self._settle(ACTION, argument)
+        plan = self.plan
+        function = plan.compiled(name)
+        if self._plan is plan and self.adapter.is_settled:
+            setattr(self, "last_observed" if name == "last" else name, function)
+        return function(argument)
+
+    def _settle(self, field: Field, value: Any) -> None:
+        if not self.adapter.is_settled and (adapter := self.adapter.settled_by(field, value)) is not self.adapter:
+            self._use(adapter)
+
+    # The calls. `step` and `observe` are compiled from the plan.
+
+    def step_async(self, actions: Any) -> Any:
+        self.plan.compiled("send_step")(actions)
+        self._pending = actions
+        return self._make(Call("step", actions), partial(self.env.step_async, actions))
+
+    def step_wait(self, *args: Any, **kwargs: Any) -> Any:
+        return self.plan.compiled("finish_step")(self._pending, partial(self.env.step_wait, *args, **kwargs))
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        call = self._begin_reset(args, kwargs)
+        return self._finish_reset(call, partial(self.env.reset, *args, **kwargs))
+
+    def reset_async(self, *args: Any, **kwargs: Any) -> Any:
+        self._pending = self._begin_reset(args, kwargs)
+        return self._make(self._pending, partial(self.env.reset_async, *args, **kwargs))
+
+    def reset_wait(self, *args: Any, **kwargs: Any) -> Any:
+        call = self._pending if isinstance(self._pending, Call) else Call("reset")
+        self._pending = None
+        return self._finish_reset(call, partial(self.env.reset_wait, *args, **kwargs))
+
+    def _begin_reset(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        call = self._emit("before_reset", Call("reset", args=args, kwargs=kwargs))
+        self.episode.count_reset(call)
+        self.recording.begin(self.episode.number, args, kwargs, self.adapter.layers)
+        return call
+
+    def _finish_reset(self, call: Call, reset: Callable[[], Any]) -> Any:
+        held = [self._make(call, reset)]
+        if not self.adapter.is_settled and results.has_fields(held[0], RESET_FIELDS):
+            self._settle(OBSERVATION, held[0][0])
+        return self._finish(call, held)
+
+    def last(self, observe: bool = True) -> Any:
+        if observe:
+            return self.last_observed(observe)
+        call = Call("last", agent=self.adapter.attribute("agent_selection"))  # type: ignore[attr-defined]
+        return self._finish(call, [self._make(call, partial(self.env.last, observe))], with_observation=False)
+
+    def render(self, *args: Any, **kwargs: Any) -> Any:
+        call = self._emit("before_render", Call("render", args=args, kwargs=kwargs))
+        call.observation = self._make(call, partial(self.env.render, *args, **kwargs))
+        return self._emit("after_render", call).observation
+
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        self._pending = None
+        self._emit("before_close", Call("close"))
+        if self._workers:
+            self._workers.prepare_to_close()
+        return self.env.close(*args, **kwargs)
+
+    # The parts of a call.
+
+    def _make(self, call: Call, method: Callable[[], Any]) -> Any:
+        try:
+            return method()
+        except Exception as error:
+            self._explain(error, call)
+            raise
+
+    def _explain(self, error: Exception, call: Call) -> None:
+        self.reporter.explain(error, call, self._workers)
+
+    def _finish(self, call: Call, held: list[Any], with_observation: bool = True) -> Any:
+        """Check a result without the fast path. It comes in a list, so that the references to it can be counted."""
+        self.look_again()
+        call.has_returned = True
+        self._run(partial(self._read, held, with_observation), call)
+        for hook in self.plan.hooks(_AFTER[call.name]):
+            self._run(hook, call)
+        self._report(call)
+        for hook in self.plan.hooks("after_checks") if call.name == "step" else ():
+            call.findings = hook(call)
+            self._report(call)
+        return held[0]
+
+    def _read(self, held: list[Any], with_observation: bool, call: Call) -> Iterable[Finding]:
+        adapter, fields = self.adapter, self.adapter.fields_of(call)
+        if fields and not results.has_fields(held[0], fields):
+            return [results.wrong_length(held[0], fields)]
+        holder, fields = (held, (OBSERVATION,)) if fields is None else (held[0], fields)
+        if fields and with_observation and self.plan.watches_buffers:
+            call.shared = shared_parts(holder, 0, adapter.by_agent and not adapter.takes_turns)
+        for position in range(not with_observation, len(fields)):
+            setattr(call, fields[position].name, holder[position])
+        adapter.read_attributes(call)
+        if fields and with_observation and call.name != "step":
+            self._saw(call.agent, call.observation)
+        return ()
+
+    def _saw(self, agent: Any, observation: Any) -> None:
+        adapter: Any = self.adapter
+        if not adapter.takes_turns or agent == adapter.attribute("agent_selection"):
+            self.recording.saw(observation, by_caller=adapter.takes_turns)
+
+    def _emit(self, event: str, call: Call) -> Call:
+        for hook in self.plan.hooks(event):
+            self._run(hook, call)
+        self._report(call)
+        return call
+
+    def _run(self, hook: Callable[[Call], Iterable[Finding] | None], call: Call) -> Call:
+        """Findings wait until every rule has seen the call, so that an error leaves no rule's state behind."""
+        try:
+            for finding in hook(call) or ():
+                if self.reporter.add(finding, call):
+                    break
+        except Exception as error:
+            self.reporter.add(results.unreadable(error), call)
+        return call
+
+    def _report(self, call: Call) -> None:
+        findings, call.findings = call.findings, ()
+        for finding in findings:
+            self.reporter.report(finding, call)
+
+    # For those who choose actions.
+
+    def limits(self) -> list[Limit]:
+        return self.adapter.limits(self._context.max_episode_steps)
+
+    def action_space(self, agent: Any) -> Any:
+        """With its `space` and its `choices`."""
+        return self._context.spaces.of(ACTION, agent)

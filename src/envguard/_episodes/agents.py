@@ -1,0 +1,235 @@
+"""The episodes of environments in which several agents act at once."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, KeysView
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._adapters.call import Call
+from .._specs.base import Namer
+from .._specs.signals import is_set
+from .._specs.site import OBSERVATION, Field
+from .episode import Episode
+from .events import Fast
+
+EVERYONE = "__all__"
+
+# This keeps memory flat in an endless episode with ever new agents.
+_MOST_REMEMBERED = 100_000
+# A longer possible_agents is compared in full at resets only, so that a step does not cost more with it.
+_MOST_COMPARED = 256
+
+
+class Change(NamedTuple):
+    listed: Any  # `agents`, as the environment has it
+    is_list: bool  # whether that is a collection of ids
+    before: list[Any]
+    joined: list[Any]
+    returned: list[Any]  # those of the joined that had finished
+    left: list[Any]
+    was_possible: list[Any] | None = None  # the earlier possible_agents, if it has changed
+    unflagged: Collection[Any] = ()  # those that were waiting for their last turn, and are not any more
+
+
+class AgentsEpisode(Episode):
+    """An agent is live for as long as it is in `agents`."""
+
+    saved = (*Episode.saved, "live", "finished", "possible")
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__(adapter)
+        self.live: list[Any] = []
+        self.live_set: set[Any] = set()
+        self.finished: set[Any] = set()
+        self.leavers: list[Any] = []  # those that left with the last change
+        self.possible: list[Any] = []
+        self.declared: set[Any] = set()
+        self._read_possible(in_full=True)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.live_set, self.declared = set(self.live), set(self.possible)
+
+    def begin(self, call: Call) -> None:
+        self._forget([*self.leavers, *self.live])
+        self.live, self.live_set, self.finished, self.leavers = [], set(), set(), []
+        super().begin(call)
+        call.change = self.update(in_full=True)
+
+    def shows_a_reset(self) -> bool:
+        return bool(as_ids(self.adapter.attribute("agents"))) if self.ending else super().shows_a_reset()
+
+    def _forget(self, agents: Iterable[Any]) -> None:
+        for agent in agents:
+            for listener in self.listeners:
+                listener.forget(agent)
+
+    def _possible_stands(self, possible: Any, in_full: bool = False) -> bool:
+        if type(possible) is not list:
+            return (as_ids(possible) or []) == self.possible
+        if in_full or len(possible) <= _MOST_COMPARED:
+            return possible == self.possible
+        return len(possible) == len(self.possible)
+
+    def _read_possible(self, in_full: bool) -> list[Any] | None:
+        possible = self.adapter.attribute("possible_agents")
+        if self._possible_stands(possible, in_full):
+            return None
+        before, had = self.possible, self.declared
+        self.possible = as_ids(possible) or []
+        self.declared = set(self.possible)
+        return before if had and had != self.declared else None
+
+    def agents_stand(self, name: Namer) -> str:
+        episode, holder = name(self), name(self.adapter.holder)
+        live = f"(agents if type(agents := {holder}.agents) is list else {name(as_ids)}(agents)) == {episode}.live"
+        possible = f"getattr({holder}, 'possible_agents', None)"
+        if type(self.adapter.attribute("possible_agents")) is list and len(self.possible) <= _MOST_COMPARED:
+            return f"{live} and ({holder}.possible_agents == {episode}.possible) is True"
+        return f"{live} and {name(self._possible_stands)}({possible})"
+
+    def update(self, in_full: bool = False) -> Change:
+        """Take the environment's lists as they are now."""
+        self._forget(self.leavers)
+        was_possible = self._read_possible(in_full)
+        listed, before, was_live = self.adapter.attribute("agents"), self.live, self.live_set
+        ids = as_ids(listed)
+        if ids is None or ids == before:
+            self.leavers = []
+            return Change(listed, ids is not None, before, [], [], [], was_possible)
+        self.live, self.live_set = ids, set(ids)
+        gone = was_live - self.live_set
+        self.leavers = list(gone) if len(gone) < 2 else [agent for agent in before if agent in gone]
+        no_newcomers = len(self.live_set) == len(was_live) - len(gone)
+        joined = [] if no_newcomers else [agent for agent in ids if agent not in was_live]
+        returned = [agent for agent in joined if agent in self.finished]
+        if len(self.finished) > _MOST_REMEMBERED:
+            self.finished.clear()
+        self.finished.update(gone)
+        self.finished.difference_update(returned)
+        return Change(listed, True, before, joined, returned, self.leavers, was_possible)
+
+    def before_step(self, call: Call) -> None:
+        # SuperSuit and RLlib make this call after the end, and it means nothing.
+        call.passes_through = self.is_empty_step(call.action)
+        if not call.passes_through:
+            super().before_step(call)
+
+    def is_empty_step(self, action: Any) -> bool:
+        return self.ending is not None and isinstance(action, dict) and not action
+
+    def after_step(self, call: Call) -> None:
+        call.change = self.update()
+        if not self.live:
+            self.end(f"the last agent left at step {self.steps}")
+
+    def fast_after_step(self, name: Namer) -> Fast:
+        return f"{self.agents_stand(name)} and {name(self)}.live"
+
+    def expected(self, call: Call) -> list[Any]:
+        """The agents that must have entries in the result."""
+        change = call.change
+        return self.live if change is None or call.name == "reset" else [*change.before, *change.joined]
+
+    def actions(self, action: Any) -> Iterable[tuple[Any, Any]]:
+        may_wait = self.adapter.traits.one_agent_acts
+        pairs = action.items() if isinstance(action, dict) else ()
+        return [(agent, each) for agent, each in pairs if agent in self.live_set and not (may_wait and each is None)]
+
+    def entries(self, call: Call, field: Field) -> Iterable[tuple[Any, Any]]:
+        values = getattr(call, field.name)
+        return [(agent, values[agent]) for agent in self.expected(call) if agent in values] if is_dict(values) else ()
+
+    def must_act(self, agent: Any) -> Any:
+        return agent in self.live_set and not self.adapter.traits.one_agent_acts
+
+    def acts_alone(self) -> bool:
+        return False
+
+
+class SparseEpisode(AgentsEpisode):
+    """Any agents may skip a step. Those that were observed are live, and `"__all__"` ends the episode."""
+
+    saved = (*AgentsEpisode.saved, "seen")
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__(adapter)
+        self.seen: set[Any] = set()
+        self.listed: set[Any] = set()
+
+    def begin(self, call: Call) -> None:
+        self._forget(self.seen)
+        self.seen, self.finished = set(), set()
+        Episode.begin(self, call)
+        self.after_step(call)
+
+    def shows_a_reset(self) -> bool:
+        return Episode.shows_a_reset(self)  # here `agents` need not empty at the end
+
+    def is_empty_step(self, action: Any) -> bool:
+        return False
+
+    def after_step(self, call: Call) -> None:
+        self._read_possible(in_full=call.name == "reset")
+        self.listed = set(as_ids(self.adapter.attribute("agents")) or ())
+        self.end_by_flags(entry(call.terminated, EVERYONE), entry(call.truncated, EVERYONE))
+        for flags in filter(is_dict, (call.terminated, call.truncated)):
+            self.finished.update(agent for agent, flag in flags.items() if flag is not False and is_set(flag))
+        observed = [agent for agent in call.observation if self.is_known(agent)] if is_dict(call.observation) else []
+        before, joined = self.live, [agent for agent in observed if agent not in self.seen]
+        self.live = [agent for agent in observed if agent not in self.finished]
+        self.live_set = set(self.live)
+        self.seen.update(joined)
+        call.change = Change(None, True, before, joined, [], [])
+
+    def fast_after_step(self, name: Namer) -> str:
+        return "False"
+
+    def is_known(self, agent: Any) -> bool:
+        """An environment may declare no agents, or take one off its lists on the step that ends it."""
+        return (
+            agent in self.declared or agent in self.listed or agent in self.seen or not (self.declared or self.listed)
+        )
+
+    def known(self) -> list[Any]:
+        return [*self.possible, *(self.listed - self.declared)]
+
+    def actions(self, action: Any) -> Iterable[tuple[Any, Any]]:
+        pairs = action.items() if is_dict(action) else ()
+        return [(agent, each) for agent, each in pairs if agent not in self.finished and self.is_known(agent)]
+
+    def entries(self, call: Call, field: Field) -> Iterable[tuple[Any, Any]]:
+        values = getattr(call, field.name)
+        pairs = values.items() if is_dict(values) else ()
+        if field == OBSERVATION:
+            return [(agent, value) for agent, value in pairs if agent in self.seen]
+        return [(agent, value) for agent, value in pairs if agent in self.seen or field.family != "info"]
+
+    def must_act(self, agent: Any) -> Any:
+        return self.running and agent in self.live_set
+
+    def acts_alone(self) -> bool:
+        return len(self.live) == 1
+
+
+def as_ids(agents: Any) -> list[Any] | None:
+    """A copy of a list of agents, or None if it is not a collection of hashable ids."""
+    is_array = isinstance(agents, np.ndarray) and agents.ndim == 1 and agents.dtype.kind in "iuUO"
+    if not (is_array or isinstance(agents, list | tuple | set | frozenset | KeysView | dict)):
+        return None
+    try:
+        hash(tuple(agents))
+    except TypeError:
+        return None
+    return list(agents)
+
+
+def is_dict(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def entry(entries: Any, agent: Any) -> Any:
+    """An agent's entry or None. It adds nothing to a defaultdict."""
+    return entries.get(agent) if isinstance(entries, dict) else None

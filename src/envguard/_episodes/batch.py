@@ -1,0 +1,137 @@
+"""The episodes of many sub-environments at once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .._adapters.batches import NEXT_STEP, SAME_STEP
+from .._adapters.call import ABSENT, Call
+from .._specs.base import Namer
+from .._specs.signals import flag_kind
+from .._specs.site import TRUNCATED
+from .._specs.tensors import beside
+from .episode import Episode, is_pending
+
+_BOOL = np.dtype(bool)
+_MOST_UNBOOKED = 128
+
+
+class BatchEpisode(Episode):
+    """`steps` counts the calls since the last full reset. A sub-environment's episode is kept as the call it began at.
+
+    Those numbers are seldom read, so restarts are noted and booked in bulk.
+    """
+
+    saved = (*Episode.saved, "began", "episodes", "restarts", "ended")
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__(adapter)
+        self.size, self.shape, self.mode = adapter.size, (adapter.size,), adapter.autoreset_mode
+        self.began: Any = np.zeros(self.size, np.int64)
+        self.episodes: Any = np.zeros(self.size, np.int64)
+        self.restarts: list[tuple[Any, int]] = []  # indices or flags on a device, and the step that ended them
+        self.ended: Any = None  # the indices of the sub-environments that ended on the last step, if any did
+        self.ended_before: Any = None  # the same for the step before
+        self.flags: Any = None  # those from which `ended` was read, which are valid during that step only
+        self.noted_at = -1
+
+    def begin(self, call: Call) -> None:
+        self._book()
+        self._to_host()
+        rows = np.arange(self.size) if call.rows is None else call.rows
+        ended = () if self.ended is None or call.rows is None else self.ended
+        self.began[rows] = self.steps
+        self.episodes[np.setdiff1d(rows, ended)] += 1  # the next episode of the others was counted at their end
+        waiting = np.setdiff1d(ended, rows).astype(int)
+        self.ended, self.ended_before = waiting if len(waiting) else None, None
+        self.noted_at = self.steps
+        super().begin(call)
+
+    def before_reset(self, call: Call) -> None:
+        # It is read now, since SyncVectorEnv takes the mask out of the options.
+        call.rows = self.adapter.rows_to_reset(call) if self.started else None
+
+    def count_reset(self, call: Call) -> None:
+        if call.rows is None:
+            super().count_reset(call)
+
+    def after_step(self, call: Call) -> None:
+        flags = [each for each in (call.terminated, call.truncated) if each is not ABSENT]
+        if self._is_new_step() and flags and all(flag_kind(each, self.size) in "biuf" for each in flags):
+            first, last = (each if flag_kind(each, self.size) == "b" else each != 0 for each in (flags[0], flags[-1]))
+            self._note(np.asarray(first | last) if isinstance(first, ndarray) else first | last)
+
+    def fast_after_step(self, name: Namer) -> str:
+        last = "truncated" if TRUNCATED in self.adapter.step_fields else "terminated"
+        return f"{name(self.note_plain_flags)}(terminated, {last})"
+
+    def note_plain_flags(self, first: Any, last: Any) -> bool:
+        if not (type(first) is type(last) is ndarray and first.dtype is last.dtype is _BOOL):
+            return False
+        if not first.shape == last.shape == self.shape:
+            return False
+        if self._is_new_step():
+            if 1 in first.tobytes():
+                self._note(first | last if 1 in last.tobytes() else first)
+            elif 1 in last.tobytes():
+                self._note(last)
+        return True
+
+    def _is_new_step(self) -> bool:
+        is_new, self.noted_at = self.noted_at != self.steps, self.steps
+        if is_new:
+            self.ended_before, self.ended = self.ended, None
+        return is_new
+
+    def _note(self, flags: Any) -> None:
+        if len(self.restarts) >= _MOST_UNBOOKED:
+            self._book()
+        if type(flags) is not ndarray:  # finding the indices would wait for the device
+            self.restarts.append((flags, self.steps))
+        elif len(indices := flags.nonzero()[0]):
+            self.ended, self.flags = indices, flags
+            self.restarts.append((indices, self.steps))
+
+    def _book(self, but_this_step: bool = False) -> None:
+        kept = int(but_this_step and bool(self.restarts) and self.restarts[-1][1] == self.steps)
+        due, self.restarts = self.restarts[: len(self.restarts) - kept], self.restarts[len(self.restarts) - kept :]
+        delay = self.mode == NEXT_STEP
+        if due and all(type(rows) is ndarray for rows, _ in due):
+            self._to_host()
+            indices = np.concatenate([rows for rows, _ in due])
+            self.began[indices] = np.repeat([step + delay for _, step in due], [len(rows) for rows, _ in due])
+            self.episodes += np.bincount(indices, minlength=self.size)
+            return
+        for flags, step in (pair for pair in due if type(pair[0]) is not ndarray):
+            if type(self.began) is ndarray:
+                self.began, self.episodes = beside(self.began, flags), beside(self.episodes, flags)
+            self.began, self.episodes = self.began + flags * (step + delay - self.began), self.episodes + flags
+
+    def _to_host(self) -> None:
+        if type(self.began) is not ndarray:
+            self.began, self.episodes = np.array(self.began.tolist()), np.array(self.episodes.tolist())
+
+    def all_numbers(self, call: Call) -> tuple[Any, Any]:
+        """The episode and the step of each sub-environment. A step that ends an episode still belongs to it."""
+        self._book(but_this_step=call.name == "step" and call.has_returned)
+        return self.episodes + 0, self.steps + is_pending(call) - self.began
+
+    def numbers(self, call: Call, env_index: int | None = None) -> tuple[Any, Any]:
+        if env_index is None:
+            return None, self.steps + is_pending(call)
+        episodes, steps = self.all_numbers(call)
+        return int(episodes[env_index]), max(int(steps[env_index]), 0)
+
+    def length(self) -> tuple[int, int | None]:
+        self._book()
+        oldest = int(self.began.argmin())
+        return self.steps - int(self.began[oldest]), oldest
+
+    def must_act(self, agent: Any) -> Any:
+        acting = np.ones(self.size, bool)
+        if self.ended is not None and self.mode != SAME_STEP:
+            acting[self.ended] = False
+        return acting

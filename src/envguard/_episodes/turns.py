@@ -1,0 +1,165 @@
+"""The episode of an environment in which agents take turns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from itertools import compress
+from typing import Any
+
+from .._adapters.call import ABSENT, Call
+from .._specs.base import Namer
+from .._specs.signals import FLAG_TYPES, is_set
+from .._specs.site import OBSERVATION, Field
+from .agents import AgentsEpisode, as_ids, entry, is_dict
+from .episode import is_pending, is_unset
+from .events import Fast
+
+_FLAGS = ("terminations", "truncations")
+
+
+class TurnEpisode(AgentsEpisode):
+    """An agent that is terminated or truncated stays in `agents` until its dead step, `step(None)`."""
+
+    saved = (*AgentsEpisode.saved, "turns", "flagged", "current")
+
+    def __init__(self, adapter: Any) -> None:
+        super().__init__(adapter)
+        self.turns: dict[Any, int] = {}  # each agent's live turns so far
+        self.flagged: set[Any] = set()  # the agents that are waiting for their dead step
+        self.flags: list[dict[Any, Any]] = [{}, {}]  # copies of both dicts, from which `flagged` was worked out
+        self.fitting_flags: Any = None  # the same, if both have a key for each live agent and no other
+        self.may_act: set[Any] = set()
+        self.current: Any = None  # the agent of the step that is being made, or of the last one
+        self.is_dead_step = False
+
+    def begin(self, call: Call) -> None:
+        self.turns, self.current, self.is_dead_step = {}, None, False
+        super().begin(call)
+        self._read_flags()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.may_act = self.live_set - self.flagged if self.running else set()
+
+    def _forget(self, agents: Iterable[Any]) -> None:
+        super()._forget(agents)
+        for agent in agents:
+            if agent not in self.declared:
+                self.turns.pop(agent, None)
+
+    def _read_flags(self) -> None:
+        self.flags = [_plain_flags(self.adapter.attribute(name)) for name in _FLAGS]
+        self.flagged = self.live_set & set().union(*(compress(flags, flags.values()) for flags in self.flags))
+        fit = self.live and all(flags.keys() == self.live_set for flags in self.flags)
+        self.fitting_flags, self.may_act = tuple(self.flags) if fit else None, self.live_set - self.flagged
+
+    def is_live(self, agent: Any) -> bool:
+        return isinstance(agent, Hashable) and agent in self.live_set
+
+    def has_finished(self, agent: Any) -> bool:
+        return any(is_set(entry(self.adapter.attribute(name), agent)) for name in _FLAGS)
+
+    def before_step(self, call: Call) -> None:
+        self.catch_up(call)
+        if self.running:
+            current = self.adapter.attribute("agent_selection")
+            self.is_dead_step, self.current = self.has_finished(current), current
+            if as_ids(self.adapter.attribute("agents")) != self.live or self.is_dead_step != (current in self.flagged):
+                self._follow_outside_changes()
+        call.passes_through = not self.running
+
+    def _follow_outside_changes(self) -> None:
+        """Wrappers above the guard, such as TerminateIllegalWrapper, end a game behind its back."""
+        self.update()
+        self._read_flags()
+        for listener in self.listeners:
+            listener.rejoin()
+        if not self.live:
+            self.end("the last agent left")
+
+    def fast_before_step(self, name: Namer) -> Fast:
+        episode, holder = name(self), name(self.adapter.holder)
+        tests = [
+            f"{self.adapter.holder_condition(name)} and (agent := {holder}.agent_selection) in {episode}.may_act",
+            f"{holder}.agents == {episode}.live",
+            *(is_unset(f"{holder}.{flags}.get(agent)", name) for flags in _FLAGS),
+        ]
+        return " and ".join(tests), f"{episode}.current = agent\n{episode}.is_dead_step = False"
+
+    def after_step(self, call: Call) -> None:
+        if not self.is_dead_step:
+            self.turns[self.current] = self.turns.get(self.current, 0) + 1
+        elif self.adapter.traits.chains_episodes and len(self.live) == 1 and self.adapter.attribute("agents"):
+            turns = self.turns
+            self.begin(call)
+            self.turns = turns
+            return
+        call.change = change = self.update()
+        for agent in change.left:
+            self.flagged.discard(agent)
+            self.may_act.discard(agent)
+            for flags in self.flags:
+                flags.pop(agent, None)
+        if change.joined or not self.fitting_flags or not self._flags_stand(call.terminated, call.truncated):
+            was_flagged = self.flagged
+            self._read_flags()
+            call.change = change._replace(unflagged=was_flagged - self.flagged)
+        if not self.live:
+            self.end("the last agent left")
+
+    def _flags_stand(self, terminations: Any, truncations: Any) -> bool:
+        try:
+            return (terminations == self.flags[0]) is True and (truncations == self.flags[1]) is True
+        except Exception:  # a flag is an array
+            return False
+
+    def fast_after_step(self, name: Namer) -> Fast:
+        """It also shows that the flags are those of the live agents and no others."""
+        episode = name(self)
+        flags_stand = f"(terminated, truncated) == {episode}.fitting_flags and not {episode}.is_dead_step"
+        count = f"{episode}.turns[agent] = {episode}.turns.get(agent := {episode}.current, 0) + 1"
+        return f"{flags_stand} and {self.agents_stand(name)}", count
+
+    def after_observe(self, call: Call) -> None:
+        if not self.started:
+            self.catch_up(call)
+
+    def fast_after_observe(self, name: Namer) -> str:
+        return f"{name(self)}.started"
+
+    def numbers(self, call: Call, env_index: int | None = None) -> tuple[Any, Any]:
+        return self.number or None, self.turns.get(self.current, 0) + (is_pending(call) and not self.is_dead_step)
+
+    def length(self) -> tuple[int, int | None]:
+        return 0 if self.is_dead_step else self.turns.get(self.current, 0), None
+
+    def greatest_length(self) -> int:
+        return max(self.turns.values(), default=0)
+
+    def expected(self, call: Call) -> list[Any]:
+        return self.live
+
+    def actions(self, action: Any) -> Iterable[tuple[Any, Any]]:
+        return [(self.current, action)] if self.running and not self.is_dead_step and action is not None else []
+
+    def entries(self, call: Call, field: Field) -> Iterable[tuple[Any, Any]]:
+        if call.name in ("reset", "step"):
+            return super().entries(call, field)
+        value = getattr(call, field.name)
+        if field == OBSERVATION:
+            counts = value is not None or not self.has_finished(call.agent)  # a finished agent may be shown None
+        else:
+            counts = not self.adapter.has_built_in_last  # that one returns what has been checked after the step
+        return [(call.agent, value)] if counts and value is not ABSENT and call.agent in self.live_set else []
+
+    def must_act(self, agent: Any) -> Any:
+        return not self.has_finished(agent) and agent == self.adapter.attribute("agent_selection")
+
+    def acts_alone(self) -> bool:
+        return True
+
+
+def _plain_flags(flags: Any) -> dict[Any, Any]:
+    if is_dict(flags) and FLAG_TYPES.issuperset(map(type, flags.values())):
+        return dict(flags)
+    return {agent: is_set(flag) for agent, flag in flags.items()} if is_dict(flags) else {}

@@ -1,0 +1,51 @@
+"""What a rule declares about its codes, and what it reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+Level = Literal["error", "warning"]
+
+ENVIRONMENT = "the environment"
+CALLER = "the caller"
+SETUP = "the set-up"
+
+# A finding's text may start with one of these, since a rule does not know which call it is checking.
+CALL = "{call}"
+RETURNED = f"{CALL} returned"
+WAS_GIVEN = f"{CALL} was given"
+
+
+class Code(NamedTuple):
+    level: Level
+    fault: str
+    meaning: str
+    remedy: str
+
+
+def error(fault: str, meaning: str, remedy: str) -> Code:
+    return Code("error", fault, meaning, remedy)
+
+
+def warning(fault: str, meaning: str, remedy: str) -> Code:
+    return Code("warning", fault, meaning, remedy)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a rule knows about a violation: the fact, without the time and place."""
+
+    code: str
+    text: str
+    path: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    cause: str | None = None
+    fix: str | None = None  # in place of the catalogue's remedy
+    fault: str | None = None  # in place of the catalogue's
+    suspect: str | None = None
+    agent: Any = None
+    env_index: int | None = None
+    key: str = ""  # the path less element indices: a warning is given once for each code and key
+    details: tuple[tuple[str, str], ...] = ()  # more labelled lines

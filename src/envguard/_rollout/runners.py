@@ -1,0 +1,161 @@
+"""One loop for every interface: `reset`, then `step(choose(policy))` until `over`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._adapters.base import RESET_FIELDS, STEP_FIELDS
+from .._adapters.call import Call
+from .._adapters.limits import UNLIMITED
+from .._checker.checker import Checker
+from .._checker.reporter import Collector
+from .._episodes.agents import entry
+from .._finding import CALL, Finding
+from .._options import Options
+from .._rules.results import has_fields
+from .._specs.choices import find_mask, flat_mask
+from .._specs.site import Field
+from .._stack.layers import first_own
+from .._text import show_exception
+from .policies import RandomPolicy
+from .stacks import frames_of, stack_lines
+
+__tracebackhide__ = True
+
+
+class Runner:
+    """For one agent. After each call, `shown` has what a learner would see, and `info` the rest.
+
+    It is all that `check` and replay know of a checker.
+    """
+
+    def __init__(self, checker: Checker) -> None:
+        self._checker, self.env, self.layers = checker, checker.env, checker.adapter.layers
+        self.shown: dict[str, Any] = {}
+        self.info: Any = {}
+
+    @property
+    def interface(self) -> str | None:
+        return self._checker.adapter.recorded_as
+
+    @property
+    def over(self) -> bool:
+        return self._checker.episode.ending is not None
+
+    @property
+    def resets_itself(self) -> bool:
+        return self._checker.adapter.traits.autoreset_at is not None
+
+    @property
+    def limit(self) -> int:
+        return min((each.steps for each in self._checker.limits()), default=UNLIMITED)
+
+    @property
+    def fingerprint(self) -> int | None:
+        return self._checker.recording.fingerprint
+
+    @property
+    def agents(self) -> list[Any]:
+        """All that are known so far. There are none in a single-agent environment."""
+        episode = self._checker.episode
+        return list(dict.fromkeys([*episode.possible, *episode.live, *episode.finished])) if self.by_agent else []
+
+    @property
+    def by_agent(self) -> bool:
+        return self._checker.adapter.by_agent
+
+    def mute(self, codes: set[str]) -> None:
+        self._checker.mute(codes)
+
+    def count_from(self, episode: int) -> None:
+        self._checker.episode.number = episode - 1
+
+    def call(self, name: str, *args: Any) -> Any:
+        """`render`, `observe` or `last`."""
+        return getattr(self._checker, name)(*args)
+
+    def report_exception(self, error: Exception) -> None:
+        """Make a finding of the environment's own exception. It is raised, unless its code is off or was reported."""
+        raised, frames, reporter = show_exception(error), frames_of(error), self._checker.reporter
+        stack = stack_lines(frames)
+        finding = Finding("env.exception", f"{CALL} raised {raised}", actual=raised, details=stack, key=str(frames[-1]))
+        reporter.report(finding, reporter.failed_call or Call("step", None, has_returned=True), error)
+
+    def reset(self, **kwargs: Any) -> None:
+        if self.interface != "gym21":
+            return self.take(self._checker.reset(**kwargs), RESET_FIELDS)
+        if (seed := kwargs.pop("seed", None)) is not None and hasattr(self.env, "seed"):
+            self.env.seed(seed)
+        return self.take((self._checker.reset(**kwargs), {}), RESET_FIELDS)
+
+    def step(self, action: Any) -> None:
+        self.take(self._checker.step(action), self._checker.adapter.step_fields)
+
+    def take(self, result: Any, fields: tuple[Field, ...]) -> None:
+        self.shown = (
+            dict(zip((each.name for each in fields), result, strict=True)) if has_fields(result, fields) else {}
+        )
+        self.info = self.shown.pop("info", {})
+
+    def choose(self, policy: RandomPolicy) -> Any:
+        found = find_mask(self.shown.get("observation"), self.info)
+        if found is None and callable(method := first_own(self.layers, "action_masks")):  # as MaskablePPO does
+            found = "action_masks()", method()
+        return self.choose_for(None, policy, found)
+
+    def choose_for(self, agent: Any, policy: RandomPolicy, found: tuple[str, Any] | None) -> Any:
+        declared = self._checker.action_space(agent)
+        mask = flat_mask(found[1]) if found and declared.choices and not self._checker.adapter.size else None
+        fits = mask is not None and len(mask) == declared.choices.total
+        return policy.choose(agent, declared.space, (declared.choices, mask) if fits else None)
+
+    def adapt(self, action: Any) -> Any:
+        """A recorded action, made to fit a turn that it was not recorded on."""
+        return action
+
+
+class ParallelRunner(Runner):
+    def choose(self, policy: RandomPolicy) -> Any:
+        observations, infos = self.shown.get("observation"), self.info
+        return {
+            agent: self.choose_for(agent, policy, find_mask(entry(observations, agent), entry(infos, agent)))
+            for agent in self._checker.episode.live
+        }
+
+    def adapt(self, action: Any) -> Any:
+        if not isinstance(action, dict):
+            return action
+        return {agent: each for agent, each in action.items() if agent not in self._checker.episode.finished}
+
+
+class AECRunner(Runner):
+    observes = True
+
+    def reset(self, **kwargs: Any) -> None:
+        self._checker.reset(**kwargs)
+        self.look()
+
+    def step(self, action: Any) -> None:
+        self._checker.step(action)
+        self.look()
+
+    def look(self) -> None:
+        self.shown, self.info = {}, {}
+        if self.observes and not self.over:
+            self.take(self._checker.last(), STEP_FIELDS)
+            self.shown["agent"] = self.env.agent_selection
+
+    def choose(self, policy: RandomPolicy) -> Any:
+        agent = self.env.agent_selection
+        if self._checker.episode.has_finished(agent):
+            return None
+        return self.choose_for(agent, policy, find_mask(self.shown.get("observation"), self.info))
+
+    def adapt(self, action: Any) -> Any:
+        return None if self._checker.episode.has_finished(self.env.agent_selection) else action
+
+
+def runner_for(env: Any, options: Options, collect: Collector) -> Runner:
+    checker = Checker(env, options, collect)
+    adapter = checker.adapter
+    return (AECRunner if adapter.takes_turns else ParallelRunner if adapter.by_agent else Runner)(checker)

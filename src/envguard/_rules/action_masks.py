@@ -1,0 +1,199 @@
+"""Action masks, in an observation or an info."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from .._adapters.call import Call
+from .._episodes.agents import SparseEpisode, entry
+from .._episodes.events import ALL_FAST, Fast, Findings
+from .._finding import CALLER, ENVIRONMENT, RETURNED, WAS_GIVEN, Finding, error, warning
+from .._specs.array import INTEGERS
+from .._specs.base import Namer
+from .._specs.choices import IN_INFO, MASK, Choices, find_mask, flat_mask
+from .._specs.site import ACTION, OBSERVATION, Muted
+from .._specs.tensors import library_of
+from .._text import show, show_all
+from .base import Context, Rule
+
+_BYTE_DTYPES = tuple(map(np.dtype, (np.int8, bool, np.uint8)))
+_ANY_DTYPE = Muted(frozenset({"action.dtype"}))
+
+
+class ActionMasks(Rule):
+    codes = {
+        "action.masked": warning(
+            CALLER,
+            "An action is ruled out by the latest action mask.",
+            "apply the mask in the policy before it chooses",
+        ),
+        "mask.length": error(
+            ENVIRONMENT, "An action mask does not have one entry for each action.", "give one 0 or 1 for each action"
+        ),
+        "mask.empty": error(
+            ENVIRONMENT,
+            "An action mask allows nothing, yet the agent must act.",
+            "end the episode there, or keep a pass action that is always legal",
+        ),
+        "mask.empty_parallel": warning(
+            ENVIRONMENT,
+            "An action mask allows nothing for one of several agents that act at once.",
+            "keep a pass action that is always legal",
+        ),
+    }
+    saved = ("masks",)
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.masks: dict[Any, tuple[str, Any]] = {}  # the path and the flat mask for each agent's next action
+        self.actions = context.spaces.declared[ACTION]
+
+    def applies(self) -> bool:
+        return self.adapter.size is None
+
+    def start(self) -> None:
+        self.masks.clear()
+
+    def choices(self, agent: Any) -> Any:
+        return (self.actions.get(agent) or self.context.spaces.of(ACTION, agent)).choices
+
+    def integers(self, agent: Any, action: Any) -> Any:
+        """The action as an array of integers. It is None if it is not in its space, which is another rule's finding."""
+        spec, site = self.context.spaces.of(ACTION, agent).spec, self.context.site(ACTION)
+        site = site._replace(muted=_ANY_DTYPE)
+        if not spec.matcher(site)(action) and any(spec.explain(action, site)):
+            return None
+        return np.asarray(action.tolist() if library_of(action) else action).astype(np.int64)
+
+    def take(self, agent: Any, observation: Any, info: Any) -> Finding | None:
+        """Keep the agent's mask, if it has one, and say what is wrong with it."""
+        found = find_mask(observation, info)
+        choices = found and (self.actions.get(agent) or self.context.spaces.of(ACTION, agent)).choices
+        if not found or not choices or (mask := flat_mask(found[1])) is None:
+            self.masks.pop(agent, None)
+            return None
+        path = found[0]
+        if len(mask) != choices.total:
+            self.masks.pop(agent, None)
+            return wrong_length(path, len(mask), choices, agent=agent)
+        self.masks[agent] = path, mask
+        if len(choices.axes) == 1 and 1 in mask:
+            return None
+        for _, part in choices.axes:
+            if not any(mask[part]) and self.episode.must_act(agent):
+                return empty_mask(path, alone=not self.adapter.by_agent or self.episode.acts_alone(), agent=agent)
+        return None
+
+    def ruled_out(self, agent: Any, action: Any) -> Finding | None:
+        if agent not in self.masks:
+            return None
+        (path, mask), choices = self.masks[agent], self.choices(agent)
+        if choices and len(choices.axes) == 1 and type(action) in INTEGERS:
+            position = int(action) - choices.axes[0][0]
+            if 0 <= position < len(mask) and mask[position]:
+                return None
+        if not choices or (picks := self.integers(agent, action)) is None or len(mask) != choices.total:
+            return None
+        for axis, (start, part) in enumerate(choices.axes):
+            if not mask[part][picks.item(axis) - start] and any(mask[part]):
+                return masked_action(action, path, choices.allowed(mask, axis), agent=agent)
+        return None
+
+    def take_all(self, observations: Any, infos: Any, agents: Any) -> list[Finding]:
+        if not isinstance(self.episode, SparseEpisode):  # there a mask holds until the agent is observed again
+            self.masks.clear()
+        found = (self.take(agent, entry(observations, agent), entry(infos, agent)) for agent in agents)
+        return list(filter(None, found))
+
+    def after_step(self, call: Call) -> Findings:
+        if self.adapter.takes_turns:
+            self.masks.clear()
+            return None
+        if self.adapter.by_agent:
+            return self.take_all(call.observation, call.info, self.episode.expected(call))
+        return filter(None, [self.take(None, call.observation, call.info)])
+
+    after_reset = after_step
+
+    def fast_after_step(self, name: Namer) -> Fast:
+        masks = name(self.masks)
+        if self.adapter.takes_turns:
+            return "True", f"if {masks}: {masks}.clear()"
+        if self.adapter.by_agent:
+            return f"not ({masks} or {name(_any_has_mask)}(observation) or {name(_any_has_mask)}(info))"
+        taken = f"not {name(self.take)}(None, observation, info)"
+        if (choices := self.choices(None)) and len(choices.axes) == 1:  # the usual mask needs no further call
+            mask = f"type(observation) is {name(np.ndarray)} and type(mask := info.get({MASK!r})) is type(observation)"
+            flat = (
+                f"mask.dtype in {name(_BYTE_DTYPES)} and len(mask := mask.tobytes()) == {choices.total} and 1 in mask"
+            )
+            kept = f"not {name(self.masks.__setitem__)}(None, ({IN_INFO!r}, mask))"
+            taken = f"{ALL_FAST} and {mask} and {flat} and {kept} or {taken}"
+        return f"type(info) is dict and ({self._has_none(name)} or {taken})"
+
+    def _has_none(self, name: Namer) -> str:
+        not_observed = f"type(observation) is {name(np.ndarray)} or not isinstance(observation, dict)"
+        return f"not ({name(self.masks)} or {MASK!r} in info) and ({not_observed} or {MASK!r} not in observation)"
+
+    def after_observe(self, call: Call) -> Findings:
+        infos = self.adapter.attribute("infos")
+        observations = self.episode.entries(call, OBSERVATION)
+        return filter(None, [self.take(agent, value, entry(infos, agent)) for agent, value in observations])
+
+    def fast_after_observe(self, name: Namer) -> str:
+        info = f"{name(self.adapter.holder)}.infos.get(agent)"
+        take = f"agent in {name(self.episode)}.live_set and not {name(self.take)}(agent, observation, info)"
+        return f"(type(info := {info}) is dict and {self._has_none(name)} or {take})"
+
+    def before_step(self, call: Call) -> Iterator[Finding]:
+        for agent, action in self.episode.actions(call.action):
+            # Where agents take turns, the caller need not observe before it acts, and the info has a mask all the same.
+            if self.adapter.takes_turns and agent not in self.masks:
+                yield from filter(None, [self.take(agent, None, entry(self.adapter.attribute("infos"), agent))])
+            yield from filter(None, [self.ruled_out(agent, action)])
+
+    def fast_before_step(self, name: Namer) -> str:
+        if self.adapter.takes_turns:
+            masks = name(self.masks)
+            has_none = f"{MASK!r} not in {name(self.adapter.holder)}.infos.get(agent)"
+            is_allowed = f"not {name(self.ruled_out)}(agent, action)"
+            return f"(action is None or {ALL_FAST} and ({is_allowed} if agent in {masks} else {has_none}))"
+        masks = name(self.masks)
+        if self.adapter.by_agent:
+            return f"(not {masks} or not any(map({name(self.ruled_out)}, action.keys(), action.values())))"
+        usual, choices = "False", self.choices(None)
+        if choices and len(choices.axes) == 1:
+            is_in_mask = (
+                f"type(action) in {name(INTEGERS)} and (position := {name(index)}(action) - {choices.axes[0][0]}) >= 0"
+            )
+            usual = f"{is_in_mask} and position < len(mask := {masks}[None][1]) and mask[position]"
+        return f"(not {masks} or {usual} or not {name(self.ruled_out)}(None, action))"
+
+
+def _any_has_mask(entries: Any) -> bool:
+    for value in entries.values():  # noqa: SIM110 (a generator is slower)
+        if isinstance(value, dict) and MASK in value:
+            return True
+    return False
+
+
+def masked_action(action: Any, path: str, legal: list[int], **whose: Any) -> Finding:
+    text = f"{WAS_GIVEN} action = {show(action)}, which {path} rules out; it allows {show_all(legal)}"
+    return Finding("action.masked", text, "action", show_all(legal), show(action), **whose)
+
+
+def wrong_length(path: str, size: int, choices: Choices, **whose: Any) -> Finding:
+    text = f"{RETURNED} {path} of length {size}, but action_space has {choices.total} choices"
+    cause = "it may list the legal actions, where a 0 or 1 for every action is needed" if size < choices.total else None
+    return Finding("mask.length", text, path, str(choices.total), str(size), cause, **whose)
+
+
+def empty_mask(path: str, alone: bool, **whose: Any) -> Finding:
+    text = f"{RETURNED} {path} with no legal action, but the episode goes on"
+    return Finding(
+        "mask.empty" if alone else "mask.empty_parallel", text, path, "at least one legal action", "none", **whose
+    )

@@ -1,0 +1,153 @@
+"""The keys of the dicts by agent: the actions, and the parts of the result."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from .._adapters.base import STEP_FIELDS
+from .._adapters.call import ABSENT, Call
+from .._episodes.agents import EVERYONE, SparseEpisode, is_dict
+from .._episodes.events import NO_CHANGE, Fast
+from .._finding import CALLER, ENVIRONMENT, WAS_GIVEN, Finding, error, warning
+from .._specs.base import Namer
+from .._specs.site import INFO
+from .._text import mistaken_key, mistaken_type, show, show_all, show_typed
+from .base import Context, Rule
+
+
+class AgentKeys(Rule):
+    codes = {
+        "agents.unknown_key": error(
+            ENVIRONMENT,
+            "A dict by agent has a key that is not a current agent.",
+            "give entries for current agents only",
+        ),
+        "agents.missing_key": error(
+            ENVIRONMENT,
+            "A dict by agent lacks a key that it must have.",
+            "give an entry for every agent, also on the step that ends it",
+        ),
+        "agents.missing_action": error(
+            CALLER, "The actions leave out a live agent.", "send {agent: action for agent in env.agents}"
+        ),
+        "agents.unknown_action": error(
+            CALLER, "There is an action for an id that is not a live agent.", "send actions for env.agents only"
+        ),
+        "agents.finished_action": warning(
+            CALLER,
+            "There is an action for an agent that has finished.",
+            "build the actions from env.agents, not from possible_agents or the last observations",
+        ),
+    }
+    shares = ("agents.type",)
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # RLlib writes "__all__" into the flags that it gets, and the environment may return those dicts again.
+        self.last_flags: tuple[Any, ...] = ()
+        self.marked_by_caller: tuple[Any, ...] = ()
+
+    def applies(self) -> bool:
+        return self.adapter.by_agent and not isinstance(self.episode, SparseEpisode)
+
+    def before_step(self, call: Call) -> Iterator[Finding]:
+        episode, actions = self.episode, call.action
+        if self.adapter.takes_turns or call.passes_through or not episode.started:
+            return
+        self._note_marks()
+        if not is_dict(actions):
+            yield not_by_agent("actions", actions, WAS_GIVEN)
+            return
+        extra = [agent for agent in actions if agent not in episode.live_set]
+        missing = (
+            [] if self.adapter.traits.one_agent_acts else [agent for agent in episode.live if agent not in actions]
+        )
+        if unknown := [agent for agent in extra if agent not in episode.finished]:
+            cause = mistaken_type(unknown, episode.live) or mistaken_key(unknown, missing)
+            yield unknown_action(unknown[0], episode.live, cause)
+        if missing:
+            live = show_all(episode.live)
+            text = f"step() was given no action for {show_all(missing)}; the live agents are {live}"
+            yield Finding("agents.missing_action", text, "actions", live, show_all(actions), agent=missing[0])
+        if finished := [agent for agent in extra if agent in episode.finished]:
+            yield finished_action(finished[0])
+
+    def _note_marks(self) -> bool:
+        for flags in self.last_flags:
+            if type(flags) is dict and EVERYONE in flags:
+                self.marked_by_caller = self.last_flags
+        return True
+
+    def fast_before_step(self, name: Namer) -> str:
+        if self.adapter.takes_turns:
+            return "True"
+        return f"type(action) is dict and action.keys() == {name(self.episode)}.live_set and {name(self._note_marks)}()"
+
+    def after_step(self, call: Call) -> Iterator[Finding]:
+        self.last_flags = call.terminated, call.truncated
+        expected = dict.fromkeys(self.episode.expected(call))
+        for field in STEP_FIELDS:
+            entries, allowed = getattr(call, field.name), expected
+            if field == INFO:  # it may have any other key, but not that of an agent that has just had its last turn
+                left = call.change.left if call.change and self.adapter.takes_turns else ()
+                allowed = dict.fromkeys(key for key in entries if key not in left) if is_dict(entries) else {}
+            elif any(entries is marked for marked in self.marked_by_caller):
+                allowed = expected | {EVERYONE: None}
+            if entries is not ABSENT:
+                yield from check_keys(self.adapter.name_of(field), entries, expected, allowed, self.adapter.verb(field))
+
+    after_reset = after_step
+
+    def fast_after_step(self, name: Namer) -> Fast:
+        episode, takes_turns = name(self.episode), self.adapter.takes_turns
+
+        def by_live_agent(entries: str, relation: str = "==") -> str:
+            has_keys = f"[*{entries}] == {episode}.live or {entries}.keys() {relation} {episode}.live_set"
+            return f"isinstance({entries}, dict) and ({has_keys})"
+
+        if takes_turns:  # where the episode record took its fast path, it has seen to the keys of the flags
+            flags = f"({NO_CHANGE} or {by_live_agent('terminated')} and {by_live_agent('truncated')})"
+            leavers = f"({NO_CHANGE} or info.keys().isdisjoint(call.change.left))"
+            return " and ".join([by_live_agent("reward"), flags, by_live_agent("info", ">="), leavers])
+        tests = [by_live_agent(field.name, ">=" if field == INFO else "==") for field in STEP_FIELDS]
+        return " and ".join([NO_CHANGE, *tests]), f"{name(self)}.last_flags = terminated, truncated"
+
+
+def check_keys(name: str, entries: Any, needed: Collection[Any], allowed: Any, verb: str) -> Iterator[Finding]:
+    """A dict by agent has all the `needed` keys, and only `allowed` ones. None allows any."""
+    if not is_dict(entries):
+        yield not_by_agent(name, entries, verb)
+        return
+    missing = [agent for agent in needed if agent not in entries]
+    extra = [] if allowed is None else [key for key in entries if key not in allowed]
+    if not missing and not extra:
+        return
+    agents = needed or allowed or ()
+    cause, fix = mistaken_type(extra or entries, agents) or mistaken_key(extra, missing), None
+    if extra:
+        if any(isinstance(key, str) and key == EVERYONE for key in extra):
+            cause = f'"{EVERYONE}" is RLlib\'s convention; in PettingZoo the episode is over when agents is empty'
+            fix = f'leave "{EVERYONE}" out; RLlib\'s PettingZoo adapters add it themselves'
+        text = f"{verb} {name} with the key {show_all(extra)}, but the agents are {show_all(agents)}"
+        yield Finding("agents.unknown_key", text, name, show_all(agents), show_all(entries), cause, fix, key=name)
+    if missing:
+        text = f"{verb} {name} with no entry for {show_all(missing)}"
+        yield Finding("agents.missing_key", text, name, show_all(agents), show_all(entries), cause, key=name)
+
+
+def not_by_agent(name: str, value: Any, verb: str) -> Finding:
+    actual, fault = show_typed(value), CALLER if verb == WAS_GIVEN else None
+    text = f"{verb} {actual} as {name}, which must be a dict with an entry for each agent"
+    fix = f"give {name} as {{agent: value for agent in agents}}"
+    return Finding("agents.type", text, name, "a dict by agent", actual, fix=fix, fault=fault, key=name)
+
+
+def unknown_action(agent: Any, known: Collection[Any], cause: str | None) -> Finding:
+    text = f"step() was given an action for {show(agent)}, which is not one of the agents ({show_all(known)})"
+    return Finding("agents.unknown_action", text, "actions", show_all(known), show(agent), cause, agent=agent)
+
+
+def finished_action(agent: Any) -> Finding:
+    text = f"step() was given an action for {show(agent)}, which has already finished"
+    return Finding("agents.finished_action", text, "actions", agent=agent)

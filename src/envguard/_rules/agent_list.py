@@ -1,0 +1,114 @@
+"""Who is in a multi-agent episode, and how agents leave it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from .._adapters.call import Call
+from .._episodes.agents import AgentsEpisode, SparseEpisode, entry, is_dict
+from .._episodes.events import NO_CHANGE
+from .._finding import ENVIRONMENT, Finding, error
+from .._specs.base import Namer
+from .._specs.signals import FLAG_TYPES, is_set
+from .._text import mistaken_type, show, show_all, show_typed
+from .base import Rule
+
+
+class AgentList(Rule):
+    codes = {
+        "agents.type": error(
+            ENVIRONMENT,
+            "`agents` is not a list of distinct ids, or a value that should be a dict by agent is not.",
+            "keep self.agents a list of ids, and give a dict with one entry for each agent",
+        ),
+        "agents.revived": error(
+            ENVIRONMENT,
+            "An agent that had finished came back in the same episode.",
+            "keep it out until reset, or give the newcomer an id of its own",
+        ),
+        "agents.undeclared": error(
+            ENVIRONMENT, "An agent is not in `possible_agents`.", "list every agent that can appear in possible_agents"
+        ),
+        "agents.roster_changed": error(
+            ENVIRONMENT, "`possible_agents` changed.", "set possible_agents once in __init__, and change only agents"
+        ),
+    }
+
+    def applies(self) -> bool:
+        return self.adapter.by_agent and not isinstance(self.episode, SparseEpisode)
+
+    def after_step(self, call: Call) -> Iterator[Finding]:
+        change, episode = call.change, self.episode
+        if change is None:
+            return
+        if change.was_possible is not None:
+            expected, actual, cause, fix = show_all(change.was_possible), show_all(episode.possible), None, None
+            if change.listed is self.adapter.attribute("possible_agents"):
+                cause = "agents is the same list as possible_agents, so changing one changes both"
+                fix = "copy the list in reset: self.agents = self.possible_agents[:]"
+            text = f"possible_agents changed from [{expected}] to [{actual}]"
+            yield Finding("agents.roster_changed", text, "possible_agents", expected, actual, cause, fix)
+        if not change.is_list:
+            actual = "not set" if change.listed is None else show_typed(change.listed)
+            text = f"agents is {actual}, but must be a list of the live agents' ids"
+            yield Finding("agents.type", text, "agents", "a list of ids", actual)
+        elif len(episode.live) != len(episode.live_set):
+            twice = Counter(episode.live).most_common(1)[0][0]
+            yield Finding("agents.type", f"agents has {show(twice)} more than once", "agents", agent=twice)
+        for agent in change.joined:
+            if episode.declared and agent not in episode.declared:
+                expected, cause = show_all(episode.possible), mistaken_type([agent], episode.possible)
+                text = f"agents has {show(agent)}, which is not in possible_agents ({expected})"
+                yield Finding("agents.undeclared", text, "agents", expected, show(agent), cause, agent=agent)
+        for agent in change.returned:
+            yield revived(agent, "is back in agents")
+
+    after_reset = after_step
+
+    def fast_after_step(self, name: Namer) -> str:
+        return NO_CHANGE
+
+
+class Endings(Rule):
+    """An agent that acts with the others leaves on the step that flags it."""
+
+    codes = {
+        "agents.not_removed": error(
+            ENVIRONMENT, "An agent has finished but stays in `agents`.", "remove finished agents from self.agents"
+        ),
+        "agents.not_flagged": error(
+            ENVIRONMENT,
+            "An agent left `agents` without being terminated or truncated.",
+            "set its termination or truncation on the step that removes it",
+        ),
+    }
+
+    def applies(self) -> bool:
+        return type(self.episode) is AgentsEpisode
+
+    def after_step(self, call: Call) -> Iterator[Finding]:
+        if not (is_dict(call.terminated) and is_dict(call.truncated)):
+            return
+        for agent in self.episode.expected(call):
+            flagged = is_set(entry(call.terminated, agent)) or is_set(entry(call.truncated, agent))
+            if flagged and agent in self.episode.live_set:
+                text = f"step() terminated or truncated {show(agent)}, but left it in agents"
+                yield Finding("agents.not_removed", text, "agents", agent=agent)
+            elif not flagged and agent not in self.episode.live_set:
+                text = f"step() removed {show(agent)} from agents, but its termination and truncation are both false"
+                yield Finding("agents.not_flagged", text, "agents", agent=agent)
+
+    def fast_after_step(self, name: Namer) -> str:
+        return f"{NO_CHANGE} and {name(_none_set)}(terminated, truncated)"
+
+
+def _none_set(terminations: Any, truncations: Any) -> bool:
+    flags = [*terminations.values(), *truncations.values()]
+    return not any(flags if FLAG_TYPES.issuperset(map(type, flags)) else map(is_set, flags))
+
+
+def revived(agent: Any, how: str) -> Finding:
+    text = f"{show(agent)} had already finished in this episode, and {how}"
+    return Finding("agents.revived", text, "agents", agent=agent)

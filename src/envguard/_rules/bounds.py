@@ -1,0 +1,119 @@
+"""Numbers outside the bounds of their space, and fractions in a discrete one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
+from .._specs.array import Array, Numbers
+from .._specs.elements import Range
+from .._specs.site import Site
+from .._specs.tensors import beside, dtype_kind, element, first_true
+from .._text import show
+from .base import ValueRule
+
+_FLOAT32_ROUNDINGS = 4 * float(np.finfo(np.float32).eps)
+
+
+class Bounds(ValueRule):
+    codes = {
+        "obs.range": error(
+            ENVIRONMENT,
+            "An observation is outside a Discrete, MultiDiscrete, MultiBinary, Text, Graph, OneOf or custom space.",
+            "return a value inside the space, or widen observation_space",
+        ),
+        "obs.bounds": warning(
+            ENVIRONMENT,
+            "An observation is finite but outside the bounds of its Box.",
+            "clip the observation, or widen the bounds of observation_space",
+        ),
+        "action.range": error(
+            CALLER,
+            "An action is outside a Discrete, MultiDiscrete, MultiBinary, Text, Graph, OneOf or custom space.",
+            "size the policy's output from action_space",
+        ),
+        "action.fraction": error(
+            CALLER,
+            "An action for a discrete space is not an integer.",
+            "send the index of a choice (argmax, or a sample), or declare a Box for continuous actions",
+        ),
+        "action.bounds": warning(
+            CALLER,
+            "An action is outside the bounds of its Box by more than rounding.",
+            "send np.clip(action, action_space.low, action_space.high)",
+        ),
+    }
+
+    def check(self, numbers: Numbers) -> Iterator[Finding]:
+        array, _, spec, site = numbers
+        if dtype_kind(array) == "f" and not spec.is_box:
+            with np.errstate(all="ignore"):
+                index = first_true(array % 1 > 0)
+            if index is not None:
+                complaint = f"but {site.space_name} holds integers only"
+                yield numbers.finding(_fraction_code(site), index, complaint, expected="an integer")
+        if site.wants(_code(spec)) and (index := _first_outside(array, spec, site.is_action)) is not None:
+            low, high = (np.broadcast_to(bound, spec.shape)[index] for bound in (spec.low, spec.high))
+            allowed, cause = f"{show(low)} to {show(high)}", None
+            if spec.kind in ("Discrete", "MultiDiscrete") and element(array, index) == int(high) + 1:
+                cause = (
+                    f"a discrete space takes a count, not a maximum: {int(high) - int(low) + 1} choices end at {high}"
+                )
+            yield numbers.finding(
+                _code(spec), index, f"but {site.space_name} allows {allowed}", expected=allowed, cause=cause
+            )
+
+    def safe_range(self, spec: Array, dtype: np.dtype[Any], site: Site) -> Range | None:
+        integers_only = dtype.kind == "f" and not spec.is_box and site.wants(_fraction_code(site))
+        if site.wants(_code(spec)):
+            return Range(*_limits(spec, site.is_action), integers_only)
+        return Range(integers_only=True) if integers_only else None
+
+
+def _code(spec: Array) -> str:
+    return "bounds" if spec.is_box else "range"
+
+
+def _fraction_code(site: Site) -> str:
+    return "fraction" if site.is_action else "range"
+
+
+@lru_cache(128)
+def _limits(spec: Array, is_action: bool) -> tuple[Any, Any]:
+    """The bounds, widened by what rounding can add. Simulators and trainers often compute in float32."""
+    if spec.dtype.kind != "f":
+        return spec.low, spec.high
+    roundings = max(_FLOAT32_ROUNDINGS, float(np.finfo(spec.dtype).eps) * (4 if is_action else 1))
+    low, high = (np.where(np.isfinite(bound), np.abs(bound), 0).astype(float) for bound in (spec.low, spec.high))
+    # A trainer rescales an action across the whole range. An observation near one bound says little of the other.
+    other_counts_up_to = np.inf if is_action else 1
+    below, above = (np.maximum(one, np.minimum(other, other_counts_up_to)) for one, other in ((low, high), (high, low)))
+    with np.errstate(all="ignore"):
+        return np.asarray(spec.low - roundings * below), np.asarray(spec.high + roundings * above)
+
+
+def _first_outside(array: Any, spec: Array, is_action: bool) -> tuple[int, ...] | None:
+    low, high = _limits(spec, is_action)
+    if np.all(low == -np.inf) and np.all(high == np.inf):
+        return None
+    # With one axis more, NumPy 1 and torch do not narrow a single bound to the array's dtype.
+    bounds = [low[None], high[None]]
+    if not isinstance(array, np.ndarray):
+        key = is_action, type(array), str(getattr(array, "device", ""))
+        if key not in (on_devices := _on_devices(spec)):
+            on_devices[key] = [
+                beside(each if each.dtype.kind == "f" else each.astype(np.int64), array) for each in bounds
+            ]
+        bounds = on_devices[key]
+    with np.errstate(all="ignore"):
+        return first_true(((array[None] < bounds[0]) | (array[None] > bounds[1]))[0])
+
+
+@lru_cache(128)
+def _on_devices(spec: Array) -> dict[Any, Any]:
+    """Holds the copies of a spec's limits, so that they go to each device only once."""
+    return {}

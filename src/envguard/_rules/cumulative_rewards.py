@@ -1,0 +1,163 @@
+"""In an AEC environment, the reward of `last()` is the sum of an agent's rewards since it last acted."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from .._adapters.call import Call
+from .._episodes.agents import entry, is_dict
+from .._episodes.events import ALL_FAST, Fast, Findings
+from .._finding import ENVIRONMENT, Finding, error
+from .._specs.base import Namer
+from .._specs.signals import NUMBER_TYPES, is_set
+from .._specs.site import REWARD
+from .._specs.tensors import dtype_kind, is_array
+from .._text import show
+from .agent_keys import check_keys
+from .base import Context, Rule
+
+_TOTALS = "_cumulative_rewards"
+# These allow for sums in float32, or in another order.
+_RELATIVE, _ABSOLUTE = 1e-4, 1e-5
+
+
+class CumulativeRewards(Rule):
+    codes = {
+        "agents.reward_sum": error(
+            ENVIRONMENT,
+            "The reward of `last()` is not the sum of the agent's `rewards` since it acted.",
+            "in step, zero self._cumulative_rewards[agent], fill self.rewards, then call self._accumulate_rewards()",
+        ),
+        "agents.dead_reward": error(
+            ENVIRONMENT,
+            "`rewards` is not cleared by a finished agent's `step(None)`, so it is paid twice.",
+            "for a finished agent, call self._was_dead_step(action) and return",
+        ),
+    }
+    shares = ("agents.type", "agents.missing_key", "reward.type", "reward.nan")
+    saved = ("sums", "collected")
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.sums: dict[Any, Any] = {}
+        self.collected: dict[Any, Any] = {}  # each agent's sum when it last acted
+
+    def applies(self) -> bool:
+        return bool(self.adapter.takes_turns)
+
+    def start(self) -> None:
+        self.collected.clear()
+        self.rejoin()
+
+    def rejoin(self) -> None:
+        self.sums.clear()
+        self._add(self.adapter.attribute(_TOTALS))
+
+    def forget(self, agent: Any) -> None:
+        self.sums.pop(agent, None)
+        self.collected.pop(agent, None)
+
+    def _add(self, rewards: Any) -> list[Any]:
+        """Add the rewards to the sums, and return the agents that got any."""
+        sums = self.sums
+        if is_dict(rewards) and NUMBER_TYPES.issuperset(map(type, rewards.values())):
+            paid = [*compress(rewards, rewards.values())]
+            for agent in paid:
+                sums[agent] = sums.get(agent, 0) + float(rewards[agent])
+            return paid
+        paid = []
+        for agent, reward in rewards.items() if is_dict(rewards) else ():
+            # What is not a number is another rule's finding.
+            with contextlib.suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="ignore"):
+                if _is_number(reward) and np.any(reward != 0):
+                    sums[agent] = sums.get(agent, 0) + reward * 1.0
+                    paid.append(agent)
+        return paid
+
+    def after_reset(self, call: Call) -> Findings:
+        # A reward at the start, such as a blind in poker, counts where the environment counts it.
+        totals = self.adapter.attribute(_TOTALS)
+        self.sums.clear()
+        self._add({agent: entry(call.reward, agent) for agent in self.episode.live if is_set(entry(totals, agent))})
+        return self._check_totals()
+
+    def after_step(self, call: Call) -> Iterator[Finding]:
+        episode = self.episode
+        if episode.current is not None and not episode.is_dead_step:
+            self.collected[episode.current] = self.sums.pop(episode.current, 0)
+        # A wrapper that chains episodes may have started the next one in this step.
+        paid = self._add(call.reward) if episode.current is not None else []
+        if episode.is_dead_step and paid:
+            agent, reward = paid[0], show(call.reward[paid[0]])
+            text = f"after step(None) for {show(self.episode.current)}, rewards still pays {reward} to {show(agent)}"
+            yield Finding("agents.dead_reward", text, "rewards", "0", reward, agent=agent)
+        yield from self._check_totals()
+
+    def fast_after_step(self, name: Namer) -> Fast:
+        first = next(iter(self.episode.live), None)
+        if self.context.muted("reward.type") or self.adapter.signal_spec(REWARD, first).shape:
+            return "False"  # the sums below rest on the check that each reward is one number
+        sums, holder, current = name(self.sums), name(self.adapter.holder), f"{name(self.episode)}.current"
+        add = f"""{name(self.collected)}[{current}] = {sums}.pop({current}, 0)
+for agent in {name(compress)}(reward, reward.values()):
+    {sums}[agent] = {sums}.get(agent, 0) + float(reward[agent])"""
+        total = f"type(total := {holder}._cumulative_rewards.get(agent := {holder}.agent_selection))"
+        expected = f"float(reward[agent]) + (agent != {current} and {sums}.get(agent, 0))"
+        adds_up = f" and {total} in {name(NUMBER_TYPES)} and -{_ABSOLUTE} <= float(total) - ({expected}) <= {_ABSOLUTE}"
+        return ALL_FAST + adds_up * self.adapter.has_built_in_last, add
+
+    def after_observe(self, call: Call) -> Iterator[Finding]:
+        """A `last()` of the environment's own is checked when it is called."""
+        for agent, reward in self.episode.entries(call, REWARD):
+            yield from self._compare(agent, reward)
+
+    def fast_after_observe(self, name: Namer) -> str:
+        return "True"  # such a last() never takes the fast path
+
+    def _check_totals(self) -> Iterator[Finding]:
+        agent, totals = self.adapter.attribute("agent_selection"), self.adapter.attribute(_TOTALS)
+        if self.adapter.has_built_in_last and self.episode.is_live(agent):
+            yield from check_keys(_TOTALS, totals, [agent], None, self.adapter.verb(REWARD))
+            total = entry(totals, agent)
+            if total is not None and not (type(total) is float and total - total == 0):
+                yield from self.adapter.signal_spec(REWARD, agent).explain(total, self.context.site(REWARD, agent))
+            yield from () if total is None else self._compare(agent, total)
+
+    def _compare(self, agent: Any, reported: Any) -> Iterator[Finding]:
+        expected = self.sums.get(agent, 0)
+        if _close(reported, expected):
+            return
+        cause = None
+        if _close(reported, expected + self.collected.get(agent, 0)):
+            cause = "_cumulative_rewards[agent] is not set to 0 when the agent acts, so old rewards are paid again"
+        elif _close(reported, 0):
+            cause = "step may not call self._accumulate_rewards(), or rewards is not cleared between steps"
+        elif _close(expected, 0):
+            cause = "the reward went into _cumulative_rewards but not into rewards, which trainers also read"
+        self.sums.pop(agent, None)
+        self._add({agent: reported})
+        text = f"the reward of last() for {show(agent)} is {show(reported)}, but its rewards since it acted add up to "
+        yield Finding(
+            "agents.reward_sum", text + show(expected), "reward", show(expected), show(reported), cause, agent=agent
+        )
+
+
+def _is_number(reward: Any) -> bool:
+    return isinstance(reward, int | float) or (
+        (isinstance(reward, np.generic) or is_array(reward)) and dtype_kind(reward) in "biuf"
+    )
+
+
+def _close(first: Any, second: Any) -> bool:
+    try:
+        if type(first) in NUMBER_TYPES and type(second) in NUMBER_TYPES:
+            return not abs(float(first) - float(second)) > _ABSOLUTE + _RELATIVE * abs(second)
+        with np.errstate(all="ignore"):
+            return bool(np.allclose(first, second, rtol=_RELATIVE, atol=_ABSOLUTE, equal_nan=True))
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        return True  # what is not a number is another rule's finding

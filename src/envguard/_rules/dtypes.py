@@ -1,0 +1,74 @@
+"""Arrays of the wrong dtype, and lists in place of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
+from .._libraries import package_of
+from .._specs.array import Array, Numbers
+from .._specs.elements import NO_NUMBERS, Range
+from .._specs.site import Site
+from .._specs.tensors import dtype_kind, dtype_name
+from .._text import type_name
+from .base import ValueRule
+
+
+class Dtypes(ValueRule):
+    codes = {
+        "obs.float": error(
+            ENVIRONMENT,
+            "An observation holds floats where the space holds integers. Buffers would cut off the fractions.",
+            "return integers, or declare a float Box",
+        ),
+        "obs.dtype": warning(
+            ENVIRONMENT,
+            "An observation does not have the dtype of its space.",
+            "convert the observation with astype, or declare the dtype that it has",
+        ),
+        "obs.list": warning(
+            ENVIRONMENT,
+            "An observation for a Box is a list, or another array-like that is not an array.",
+            "return np.asarray(observation, dtype=observation_space.dtype)",
+        ),
+        "action.dtype": warning(
+            CALLER, "An action for a discrete space is an integer held in a float.", "send it as an integer"
+        ),
+    }
+
+    def check(self, numbers: Numbers) -> Iterator[Finding]:
+        array, value, spec, site = numbers
+        has_dtype = array is value or isinstance(value, np.ndarray | np.generic) or type_name(value) == "LazyFrames"
+        if not has_dtype and spec.is_box and spec.shape and not site.is_action:
+            text = f"{site.subject} of type {type_name(value)}, but {site.space_name} is a Box, which holds arrays"
+            convert = f"return np.asarray({site.value_name}, dtype=np.{spec.dtype})"
+            yield site.finding("list", text, expected="ndarray", actual=type_name(value), fix=convert)
+        name = dtype_name(array)
+        code = _code(spec, dtype_kind(array), name, site)
+        is_observed_dtype = code == "dtype" and not site.is_action
+        # Python numbers have no width, and JAX narrows everything to 32 bits by itself.
+        if code is None or (is_observed_dtype and (not has_dtype or package_of(value) in ("jax", "jaxlib"))):
+            return
+        text = f"{site.subject} of dtype {name}, but {site.space_name} has dtype {spec.dtype}"
+        cast = f"return {site.value_name}.astype(np.{spec.dtype}), or declare dtype=np.{name} in the space"
+        yield site.finding(code, text, expected=spec.dtype.name, actual=name, fix=cast if is_observed_dtype else None)
+
+    def safe_range(self, spec: Array, dtype: np.dtype[Any], site: Site) -> Range | None:
+        return NO_NUMBERS if _code(spec, dtype.kind, dtype.name, site) else None
+
+
+def _code(spec: Array, kind: str, name: str, site: Site) -> str | None:
+    if spec.kind == "MultiBinary":
+        return None
+    if site.is_action:
+        code, is_wrong = "dtype", kind == "f" and not spec.is_box
+    elif kind == "f" and spec.dtype.kind != "f":
+        code, is_wrong = "float", True
+    elif spec.is_box:
+        code, is_wrong = "dtype", name != spec.dtype.name
+    else:
+        code, is_wrong = "dtype", spec.kind != "Discrete" and not np.can_cast(name, spec.dtype)
+    return code if is_wrong and site.wants(code) else None

@@ -1,0 +1,75 @@
+"""The length of an episode."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .._adapters.call import Call
+from .._adapters.limits import UNLIMITED, Limit
+from .._finding import CALL, ENVIRONMENT, Finding, error, warning
+from .._specs.base import Namer
+from .._text import count
+from .base import Context, Rule
+
+
+class EpisodeLength(Rule):
+    codes = {
+        "episode.too_long": error(
+            ENVIRONMENT,
+            "An episode went on past its limit.",
+            "truncate the episode at the limit (gymnasium.wrappers.TimeLimit does), or raise the limit",
+        ),
+        "episode.overrun": warning(
+            ENVIRONMENT,
+            "An episode went on past `max_cycles`, `max_steps` or a vector environment's `spec`.",
+            "truncate the episode at the limit, or give the true one as max_episode_steps",
+        ),
+    }
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.began = time.perf_counter()
+        self.until = 0  # the episode's step count up to which no limit can be reached
+
+    def start(self) -> None:
+        self.began = time.perf_counter()
+        self._read_limits()
+
+    def _read_limits(self) -> list[Limit]:
+        declared = self.adapter.limits(self.context.max_episode_steps)
+        limits = [limit for limit in declared if not self.context.muted(code_for(limit))]
+        room = min([limit.steps for limit in limits]) - self.episode.greatest_length() if limits else UNLIMITED
+        self.until = self.episode.steps + room
+        return limits
+
+    def before_step(self, call: Call) -> Iterator[Finding]:
+        if call.passes_through or not self.episode.started or self.episode.steps < self.until:
+            return
+        taken, env_index = self.episode.length()
+        for limit in self._read_limits():  # it may have been raised in mid-episode
+            if taken >= limit.steps:
+                yield replace(too_long(limit, taken, self.began), env_index=env_index)
+                return
+
+    def fast_before_step(self, name: Namer) -> str:
+        return f"{name(self.episode)}.steps < {name(self)}.until"
+
+
+def code_for(limit: Limit) -> str:
+    return "episode.too_long" if limit.binding else "episode.overrun"
+
+
+def too_long(limit: Limit, taken: int, began: float) -> Finding:
+    """For a step that follows `taken` others in an episode that has not ended."""
+    seconds = max(time.perf_counter() - began, 1e-9)
+    speed = f"{taken / seconds:,.0f}" if taken / seconds >= 10 else f"{taken / seconds:.2g}"
+    rate = f"{speed} steps a second ({count(taken, 'step')} in {seconds:,.3f} s)"
+    return Finding(
+        code_for(limit),
+        f"{CALL} would be step {taken + 1} of this episode, but {limit.source} is {limit.steps}",
+        expected=f"at most {limit.steps} steps",
+        actual=f"{taken + 1} steps",
+        details=(("rate", f"{rate}; if the limit stands for a time, check the rate that it assumes"),),
+    )

@@ -1,0 +1,56 @@
+"""Results that cannot be taken apart into fields. The checker reports these before any rule runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._adapters.base import FOUR_FIELDS, RESET_FIELDS, STEP_FIELDS
+from .._finding import CALL, ENVIRONMENT, RETURNED, Finding, error
+from .._specs.site import Field
+from .._text import count, show_exception, show_typed
+
+CODES = {
+    "result.length": error(
+        ENVIRONMENT,
+        "`reset` or `step` returned the wrong number of values.",
+        "return (observation, info) from reset, and (observation, reward, terminated, truncated, info) from step",
+    ),
+    "result.old_api": error(
+        ENVIRONMENT,
+        "A call crashed because one layer is written for the old Gym interface.",
+        "define reset(self, *, seed=None, options=None) -> (observation, info), and return five values from step",
+    ),
+    "result.unreadable": error(
+        ENVIRONMENT,
+        "Looking at a value or an attribute raised an exception.",
+        "use plain numbers, arrays, lists and dicts",
+    ),
+}
+
+
+def has_fields(result: Any, fields: tuple[Field, ...]) -> bool:
+    return isinstance(result, tuple | list) and len(result) == len(fields)
+
+
+def wrong_length(result: Any, fields: tuple[Field, ...]) -> Finding:
+    names = ", ".join(field.name for field in fields).replace("terminated, info", "done, info")
+    wanted = f"{len(fields)} values ({names})"
+    size = len(result) if isinstance(result, tuple | list) else None
+    actual = show_typed(result) if size is None else count(size, "value")
+    cause = fix = None
+    if result is None:
+        cause = "a return statement is missing"
+    elif fields == RESET_FIELDS:
+        cause, fix = "the old Gym interface returned the observation alone", "return observation, {}"
+    elif fields == STEP_FIELDS and size == len(FOUR_FIELDS):
+        cause = "this is the old Gym interface, which had one done flag in place of terminated and truncated"
+        fix = f"return {names}; a time limit counts as truncated"
+    elif fields == FOUR_FIELDS:
+        fix = f"return {names}"
+    text = f"{RETURNED} {actual}, but must return {wanted}"
+    return Finding("result.length", text, expected=wanted, actual=actual, cause=cause, fix=fix)
+
+
+def unreadable(raised: Exception) -> Finding:
+    text = f"{CALL} gave or was given a value that cannot be looked at: that raised {show_exception(raised)}"
+    return Finding("result.unreadable", text, actual=show_exception(raised))

@@ -1,0 +1,102 @@
+"""The user's own invariants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._adapters.call import ABSENT, Call
+from .._episodes.agents import entry
+from .._finding import ENVIRONMENT, Finding, error
+from .._specs.base import Namer
+from .._specs.site import OBSERVATION
+from .._text import clip, show_typed, type_name
+from .base import Context, Rule
+
+
+@dataclass(frozen=True)
+class Transition:
+    """One step as the interface gives it: dicts for Parallel, batches for a vector, one `agent`'s for AEC."""
+
+    __module__ = "envguard"
+
+    action: Any
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: Any
+    episode: Any
+    step: Any
+    agent: Any = None
+
+
+UserRule = Callable[[Transition], str | None]
+
+
+class UserRules(Rule):
+    codes = {
+        "rule.failed": error(
+            ENVIRONMENT,
+            "One of your own `rules` returned a message.",
+            "fix the environment, or the rule if it is wrong",
+        ),
+    }
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.observed: Any = None  # what the current agent of an AEC environment saw on this turn
+
+    def applies(self) -> bool:
+        return bool(self.context.user_rules)
+
+    def is_active(self) -> bool:
+        return True  # a rule may log what it sees, so it runs even where its code is off
+
+    def before_reset(self, call: Call) -> None:
+        self.observed = None
+
+    before_close = before_reset
+
+    def after_observe(self, call: Call) -> None:
+        for agent, observation in self.episode.entries(call, OBSERVATION):
+            self._saw(agent, observation)
+
+    def fast_after_observe(self, name: Namer) -> str:
+        return f"{name(self._saw)}(agent, observation)"
+
+    def _saw(self, agent: Any, observation: Any) -> bool:
+        if agent == self.adapter.attribute("agent_selection"):
+            self.observed = observation
+        return True
+
+    def after_checks(self, call: Call) -> tuple[Finding, ...]:
+        adapter, episode = self.adapter, self.episode
+        observation, reward, info, agent = call.observation, call.reward, call.info, None
+        if info is ABSENT or (adapter.takes_turns and episode.is_dead_step):
+            return ()
+        terminated, truncated = adapter.flags(call)
+        if adapter.takes_turns:
+            agent, observation, self.observed = episode.current, self.observed, None
+            reward, terminated, truncated, info = (entry(each, agent) for each in (reward, terminated, truncated, info))
+        number, step = episode.numbers(call) if adapter.size is None else episode.all_numbers(call)
+        # A frozen dataclass takes several microseconds to set its fields one by one.
+        transition = object.__new__(Transition)
+        held = transition.__dict__
+        held["action"], held["observation"], held["reward"] = call.action, observation, reward
+        held["terminated"], held["truncated"], held["info"] = terminated, truncated, info
+        held["episode"], held["step"], held["agent"] = number, step, agent
+        findings: tuple[Finding, ...] = ()
+        for rule in self.context.user_rules:
+            if (message := rule(transition)) is not None:
+                findings += (_broken(rule, self.context.user_rules.index(rule), message, agent),)
+        return findings
+
+
+def _broken(rule: UserRule, position: int, message: Any, agent: Any) -> Finding:
+    name = getattr(rule, "__name__", type_name(rule))
+    if not isinstance(message, str):
+        raise TypeError(f"the rule {name} returned {show_typed(message)}; a rule returns None or a message")
+    text = clip(message, 500)
+    return Finding("rule.failed", f"{name}: {text}", actual=text, agent=agent, key=f"{position} {name}")

@@ -1,0 +1,186 @@
+"""That each value fits its spec: the action, the observation, the reward, the flags and the info."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from .._adapters.base import STEP_FIELDS
+from .._adapters.call import Call
+from .._episodes.events import ALL_FAST, Findings
+from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
+from .._specs.array import Array
+from .._specs.base import Namer, Spec, Test, never
+from .._specs.site import ACTION, INFO, OBSERVATION, Field
+from .._specs.spaces import unbatched
+from .base import Context, Rule
+
+
+class Values(Rule):
+    """The specs word these codes, and pass the numbers in a value on to the value rules."""
+
+    codes = {
+        "obs.shape": error(
+            ENVIRONMENT,
+            "An observation does not have the shape of its space.",
+            "return the declared shape, or correct observation_space",
+        ),
+        "obs.keys": error(
+            ENVIRONMENT,
+            "An observation does not have the keys of its Dict space.",
+            "return exactly the declared keys, or correct observation_space; extras belong in info",
+        ),
+        "obs.length": error(
+            ENVIRONMENT,
+            "An observation is too long or too short for its Tuple or Text space.",
+            "return the declared length, or correct observation_space",
+        ),
+        "obs.type": error(
+            ENVIRONMENT,
+            "An observation is of a type that its space cannot hold.",
+            "return a value like observation_space.sample()",
+        ),
+        "action.shape": error(CALLER, "An action does not have the shape of its space.", "send the declared shape"),
+        "action.keys": error(
+            CALLER, "An action does not have the keys of its Dict space.", "send exactly the declared keys"
+        ),
+        "action.length": error(
+            CALLER, "An action is too long or too short for its Tuple or Text space.", "send the declared length"
+        ),
+        "action.type": error(
+            CALLER, "An action is of a type that its space cannot hold.", "send a value like action_space.sample()"
+        ),
+        "reward.type": error(ENVIRONMENT, "A reward is not one real number.", "return float(reward), on every branch"),
+        "flag.type": error(
+            ENVIRONMENT, "`terminated` or `truncated` is not a boolean.", "return True or False, on every branch"
+        ),
+        "flag.int": warning(
+            ENVIRONMENT, "`terminated` or `truncated` is 0 or 1, for which `~flag` is always true.", "return bool(flag)"
+        ),
+        "info.type": error(ENVIRONMENT, "An info is not a dict.", "return a dict, or {} when there is nothing to say"),
+        "vector.info": error(
+            ENVIRONMENT,
+            "An entry of a vector environment's infos does not fit its `_key` mask.",
+            "give the entry and its mask one element for each sub-environment",
+        ),
+    }
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.signal_matchers: dict[Field, Test] = {}
+        self.fields: list[Field] = []
+
+    def prepare(self) -> None:
+        self.fields = [field for field in (ACTION, *STEP_FIELDS) if is_checked(field, self.context)]
+        self.signal_matchers = {}
+
+    def is_active(self) -> bool:
+        return bool(self.fields)
+
+    def check(self, field: Field, entries: Iterable[tuple[Any, Any]]) -> Iterator[Finding]:
+        context = self.context
+        for agent, value in entries:
+            if field in (ACTION, OBSERVATION):
+                matches = context.spaces.matcher(field, agent)
+                if not (matches and matches(value)):
+                    yield from context.spaces.read(field, agent)
+                    yield from context.spaces.of(field, agent).spec.explain(value, context.site(field, agent))
+                continue
+            if field not in self.signal_matchers:
+                self.signal_matchers[field] = self.adapter.signal_spec(field, agent).matcher(context.site(field))
+            if not self.signal_matchers[field](value):
+                yield from self.adapter.signal_spec(field, agent).explain(value, context.site(field, agent))
+
+    def before_step(self, call: Call) -> Findings:
+        return self.check(ACTION, self.episode.actions(call.action)) if ACTION in self.fields else None
+
+    def after_step(self, call: Call) -> Iterator[Finding]:
+        for field in self.fields:
+            if field != ACTION and (entries := self.episode.entries(call, field)):
+                yield from self.check(field, entries)
+
+    after_reset = after_observe = after_step
+
+    def fast_before_step(self, name: Namer) -> str:
+        if ACTION not in self.fields:
+            return "True"
+        if self.adapter.takes_turns:
+            return f"(action is None or {ALL_FAST} and {self._for_agent(ACTION, name)})"
+        return self._condition(ACTION, name)
+
+    def fast_after_step(self, name: Namer) -> str:
+        tests = [self._condition(field, name) for field in self.adapter.step_fields if field in self.fields]
+        # A space may have been replaced in this very step, which these conditions do not know yet.
+        return " and ".join(tests if self.adapter.by_agent else [ALL_FAST, *tests]) or "True"
+
+    def fast_after_observe(self, name: Namer) -> str:
+        return self._for_agent(OBSERVATION, name) if OBSERVATION in self.fields else "True"
+
+    def _for_agent(self, field: Field, name: Namer) -> str:
+        spaces = self.context.spaces
+        by_matcher = f"{name(spaces.matchers[field])}.get(agent, {name(never)})({field.name})"
+        # Most agents share one spec, and so one matcher. For those its condition saves the call.
+        for first in self.episode.live[:1]:
+            if isinstance(spec := spaces.of(field, first).spec, Array):
+                is_usual = f"{name(spaces.matchers[field])}.get(agent) is {name(spaces.matcher(field, first))}"
+                return f"({spec.condition(field.name, self.context.site(field), name)} if {is_usual} else {by_matcher})"
+        return by_matcher
+
+    def _condition(self, field: Field, name: Namer) -> str:
+        site, spaces, variable = self.context.site(field), self.context.spaces, field.name
+        has_space = field in (ACTION, OBSERVATION)
+        if not self.adapter.by_agent:
+            spec: Spec = spaces.of(field, None).spec if has_space else self.adapter.signal_spec(field, None)
+            return spec.condition(variable, site, name)
+        if has_space:
+            return f"{name(partial(_all_match, spaces.matchers[field]))}({variable})"
+        signal: Spec = self.adapter.signal_spec(field, next(iter(self.episode.live), None))
+        return signal.condition_of_all(variable, site, name)
+
+
+def is_checked(field: Field, context: Context) -> bool:
+    families = ("info", "vector") if field == INFO else field.family
+    by_spec = any(code.startswith(families) and code not in context.muted.codes for code in Values.codes)
+    return by_spec or bool(context.site(field).active_rules())
+
+
+def _all_match(matchers: dict[Any, Test], values: Any) -> bool:
+    if not isinstance(values, dict):
+        return False
+    for agent, value in values.items():  # noqa: SIM110 (a generator is slower)
+        if agent not in matchers or not matchers[agent](value):
+            return False
+    return True
+
+
+class FinalObservations(Rule):
+    """A batch that resets on the step that ends an episode puts the last observation into its infos."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.specs: tuple[Spec, Spec] | None = None  # of the batch, and of one observation
+
+    def applies(self) -> bool:
+        return self.adapter.size is not None
+
+    def is_active(self) -> bool:
+        return is_checked(OBSERVATION, self.context)
+
+    def after_step(self, call: Call) -> Iterator[Finding]:
+        ended = self.episode.ended
+        if ended is None or not (finals := self.adapter.final_observations(call.info, ended)):
+            return
+        batch = self.context.spaces.of(OBSERVATION, None).spec
+        if self.specs is None or self.specs[0] is not batch:
+            self.specs = batch, unbatched(batch)
+        spec, site = self.specs[1], self.context.site(OBSERVATION)
+        # The batch converts every other observation to the dtype of the space, and a trainer converts this one.
+        site = site._replace(muted=site.muted.without(["obs.dtype", "obs.list", "obs.float"]))
+        matches = spec.matcher(site)
+        for index, path, value in finals:
+            if not matches(value):
+                yield from spec.explain(value, site._replace(name=f"the final observation {path}", env_index=index))
+
+    def fast_after_step(self, name: Namer) -> str:
+        return f"({name(self.episode)}.ended is None or type(info) is dict and 'final_obs' not in info)"

@@ -1,0 +1,248 @@
+"""The spec of one array: its type and shape. Its numbers go to the value rules."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache, reduce
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from .._finding import Finding
+from .._text import show, show_exception, type_name
+from .base import Namer, Spec, Test, never
+from .elements import Range, elements_test
+from .site import Site
+from .tensors import as_array, dtype_kind, element, is_traced
+
+INTEGERS = frozenset({int, *(np.dtype(letter).type for letter in np.typecodes["AllInteger"])})
+_PYTHON_NUMBERS = frozenset({int, float})
+_INT64 = np.dtype(np.int64)
+_MOST_AXES = 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Array(Spec):
+    """A Box, Discrete, MultiDiscrete or MultiBinary. Both bounds are inclusive, and broadcast to `shape`."""
+
+    kind: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    low: Any = -np.inf
+    high: Any = np.inf
+    batched: bool = False  # the first axis runs over sub-environments
+
+    def __post_init__(self) -> None:
+        # By name, to get NumPy's one shared dtype object, which the fast test compares by identity.
+        vars(self).update(dtype=np.dtype(np.dtype(self.dtype).str), low=_bound(self.low), high=_bound(self.high))
+
+    @property
+    def is_box(self) -> bool:
+        return self.kind == "Box"
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        bounds = ((bound + 0).tobytes() for bound in (self.low, self.high))  # adding 0 turns -0.0 into 0.0
+        return self.kind, self.shape, self.dtype, self.batched, *bounds
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Array) and self._identity == other._identity)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def stacked(self, size: int, batched: bool = False) -> Array:
+        return dataclasses.replace(self, shape=(size, *self.shape), batched=batched)
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+            # Measured before it is converted, since NumPy would follow a cyclic or enormous list to its end.
+            shape = _nested_shape(value)
+            if shape != self.shape and (math.prod(shape) > 100_000 or len(shape) >= _MOST_AXES):
+                yield self._wrong_shape(shape, site)
+                return
+        try:
+            array = as_array(value)
+        except Exception as error:
+            hidden = None if isinstance(value, tuple) else f"it cannot be made an array: {show_exception(error)}"
+            yield site.wrong_type(value, self._wanted(), hidden)
+            return
+        if dtype_kind(array) not in "biuf" or (self.kind == "Discrete" and isinstance(value, np.bool_)):
+            yield site.wrong_type(value, self._wanted(), _why_not_numbers(value))
+        elif tuple(array.shape) == self.shape:
+            yield from self.explain_numbers(array, value, site)
+        else:
+            yield self._wrong_shape(tuple(array.shape), site)
+            yield from self._loosened(array).explain_numbers(array, array, _without_dtype(site))
+
+    def explain_numbers(self, array: Any, value: Any, site: Site) -> Iterator[Finding]:
+        findings: list[tuple[bool, Finding]] = []
+        for rule in () if is_traced(array) else site.active_rules():
+            found = list(rule.check(Numbers(array, value, self, site)))
+            findings += [(rule.codes[finding.code].level != "error", finding) for finding in found]
+            if found and rule.hides_later_rules:
+                break
+        return (finding for _, finding in sorted(findings, key=lambda pair: pair[0]))
+
+    def _loosened(self, array: Any) -> Array:
+        """What an array of the wrong shape can still be checked against."""
+        batched = self.batched and tuple(array.shape[:1]) == self.shape[:1]
+        return Array("Box", tuple(array.shape), np.dtype(float), batched=batched)
+
+    def _wanted(self) -> str:
+        if not self.shape:
+            return "a number" if self.is_box else "an integer"
+        return f"an array of shape {self.shape} and dtype {self.dtype}"
+
+    def _wrong_shape(self, shape: tuple[int, ...], site: Site) -> Finding:
+        wanted = self.shape
+        if self.batched:
+            rule = f"{wanted[0]} sub-environments need shape {wanted}"
+        else:
+            rule = f"{site.space_name} " + (f"has shape {wanted}" if wanted else "holds one number, of shape ()")
+        if site.is_action:
+            fix = f"send shape {wanted}" if wanted else "send one number, such as action.item()"
+        else:
+            fix = f"return shape {wanted}, or declare shape {shape[self.batched :]} in {site.space_name}"
+        text, cause = f"{site.subject} of shape {shape}, but {rule}", _why_wrong_shape(shape, wanted, self.batched)
+        return site.finding("shape", text, expected=str(wanted), actual=str(shape), cause=cause, fix=fix)
+
+    def safe_range(self, dtype: np.dtype[Any], site: Site) -> Range | None:
+        """The numbers that all active rules accept, or None where no rule minds any."""
+        ranges = [safe for rule in site.active_rules() if (safe := rule.safe_range(self, dtype, site))]
+        return reduce(Range.within, ranges) if ranges else None
+
+    def matcher(self, site: Site) -> Test:
+        return _matcher(self, site)
+
+    def condition(self, variable: str, site: Site, name: Namer) -> str:
+        if self.kind == "Discrete" and not self.shape:
+            low, high = _integers(self, site)
+            usual = f"type({variable}) in {name(INTEGERS)} and {low} <= {name(index)}({variable}) <= {high}"
+        else:
+            usual = f"type({variable}) is {name(ndarray)} and {variable}.dtype is {name(self.dtype)}"
+            usual += f" and {variable}.shape == {name(self.shape)}"
+            if elements := _elements(self, self.dtype, site):
+                usual += f" and {name(elements)}({variable})"
+        return f"({usual} or {super().condition(variable, site, name)})"
+
+
+class Numbers(NamedTuple):
+    """One array or number in a value, of the shape that its spec declares."""
+
+    array: Any  # of NumPy, torch, JAX or CuPy
+    value: Any  # as it was given, which may be a list or a Python number
+    spec: Array
+    site: Site
+
+    def finding(self, name: str, at: tuple[int, ...], complaint: str, **fields: Any) -> Finding:
+        """About one element: its name and value, and then the complaint."""
+        path = self.site.value_name + (f"[{', '.join(map(str, at))}]" if at else "")
+        actual = show(element(self.array, at))
+        env_index = at[0] if self.spec.batched and at else self.site.env_index
+        text = f"{path} = {actual}, {complaint}"
+        return self.site.finding(name, text, path=path, actual=actual, env_index=env_index, **fields)
+
+
+def _bound(bound: Any) -> Any:
+    """A copy, cut down to one number where all its elements are equal."""
+    array = np.asarray(bound)
+    return np.array(array.flat[0] if array.size and array.min() == array.max() else array)
+
+
+def _without_dtype(site: Site) -> Site:
+    return site._replace(muted=site.muted.without([f"{site.field.family}.dtype"]))
+
+
+# The caches let agents, guards and their copies share the tests of equal spaces.
+@lru_cache(512)
+def _elements(spec: Array, dtype: np.dtype[Any], site: Site) -> Test | None:
+    if not dtype.isnative or dtype.itemsize > 8:
+        return never
+    safe = spec.safe_range(dtype, site)
+    return safe and elements_test(dtype, spec.shape, safe)
+
+
+@lru_cache(512)
+def _integers(spec: Array, site: Site) -> tuple[int, int]:
+    """The least and the greatest integer that all active rules accept."""
+    safe = spec.safe_range(_INT64, site) or Range()
+    low, high = np.max(safe.low).item(), np.min(safe.high).item()
+    return (1, 0) if low > high else (math.ceil(max(low, -(2**63))), math.floor(min(high, 2**63 - 1)))
+
+
+@lru_cache(512)
+def _matcher(spec: Array, site: Site) -> Test:
+    dtype, shape = spec.dtype, spec.shape
+    elements = _elements(spec, dtype, site)
+    by_dtype = {dtype: elements}
+    takes_lists = len(shape) == 1 and (site.is_action or not spec.is_box or not site.wants("list"))
+    scalars = {bool, float, np.float32, np.float64, dtype.type}
+    any_shape = not site.wants("shape")
+    is_choice = spec.kind == "Discrete" and not shape
+    low, high = _integers(spec, site) if is_choice else (1, 0)
+
+    def test(value: Any) -> bool:
+        if type(value) is ndarray and value.dtype is dtype and value.shape == shape:
+            return elements is None or elements(value)
+        return unusual(value)
+
+    def test_choice(value: Any) -> bool:
+        return low <= index(value) <= high if type(value) in INTEGERS else test(value)
+
+    def unusual(value: Any) -> bool:
+        is_list = type(value) is list and takes_lists and len(value) == shape[0]
+        if (is_list and _PYTHON_NUMBERS.issuperset(map(type, value))) or (not shape and type(value) in scalars):
+            value = np.array(value)
+        if type(value) is not ndarray or value.dtype.kind not in "biuf":
+            return False
+        if value.shape != shape:
+            return any_shape and spec._loosened(value).matcher(_without_dtype(site))(value)
+        if value.dtype not in by_dtype:
+            by_dtype[value.dtype] = _elements(spec, value.dtype, site)
+        elements = by_dtype[value.dtype]
+        return elements is None or elements(value)
+
+    return test_choice if is_choice else test
+
+
+def _why_wrong_shape(shape: tuple[int, ...], wanted: tuple[int, ...], batched: bool) -> str | None:
+    if shape == (1, *wanted):
+        return "a batch axis was left on: take element [0]"
+    if shape == (*wanted, 1):
+        return "there is an extra last axis: use squeeze(-1)"
+    if batched and shape == wanted[1:]:
+        return "the batch axis is missing"
+    if len(shape) > 1 and shape[1:] == wanted:
+        return f"this looks like a batch of {shape[0]}"
+    if sorted(shape) == sorted(wanted):
+        return "the axes are swapped (rows for columns, or channels first for last): use transpose"
+    if math.prod(shape) == math.prod(wanted):
+        return "it has the right number of elements: use reshape"
+    return None
+
+
+def _nested_shape(value: Any) -> tuple[int, ...]:
+    """The shape that a nested list has if it is not ragged."""
+    shape: list[int] = []
+    while isinstance(value, Sequence) and not isinstance(value, str | bytes) and len(shape) < _MOST_AXES:
+        shape.append(len(value))
+        value = value[0] if len(value) else None
+    return (*shape, *getattr(value, "shape", ()))
+
+
+def _why_not_numbers(value: Any) -> str | None:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OUS":
+        odd = [item for item in value.flat[:1000] if not isinstance(item, int | float | np.number)]
+        if odd:
+            return f"it holds {show(odd[0])}, a {type_name(odd[0])}, where only numbers belong"
+        return "it holds numbers as Python objects, as a row of a mixed table does: use astype"
+    return None

@@ -1,0 +1,184 @@
+"""The specs of spaces that hold other spaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .._finding import Finding
+from .._text import count, mistaken_key, show, show_all, type_name
+from .array import Array
+from .base import Spec, Test, never
+from .site import Site
+from .tensors import is_array
+
+
+@dataclass(frozen=True, eq=False)
+class Dict(Spec):
+    children: dict[Any, Spec]
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        declared = self.children
+        if not isinstance(value, dict):
+            yield site.wrong_type(value, f"a dict with the keys {show_all(declared)}")
+            return
+        missing = [key for key in declared if key not in value]
+        extra = list(islice((key for key in value if key not in declared), 100))
+        if missing or extra:
+            faults = [f"{word} {show_all(keys)}" for word, keys in (("with", extra), ("without", missing)) if keys]
+            text = f"{site.subject} {' and '.join(faults)}, but {site.space_name} has the keys {show_all(declared)}"
+            cause = mistaken_key(extra, missing)
+            yield site.finding("keys", text, expected=show_all(declared), actual=show_all(value), cause=cause)
+        for key, child in declared.items():
+            if key in value:
+                yield from child.explain(value[key], site.child(key))
+
+    def matcher(self, site: Site) -> Test:
+        tests = [(key, child.matcher(site.child(key))) for key, child in self.children.items()]
+        any_keys = not site.wants("keys")
+
+        def test(value: Any) -> bool:
+            # A defaultdict is safe here, since only keys that are in it are read.
+            if not isinstance(value, dict) or (len(value) != len(tests) and not any_keys):
+                return False
+            for key, matches in tests:  # noqa: SIM110 (a generator is slower)
+                if not (matches(value[key]) if key in value else any_keys):
+                    return False
+            return True
+
+        return test
+
+    def stacked(self, size: int, batched: bool = False) -> Dict:
+        return Dict({key: stack(child, size, batched) for key, child in self.children.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Tuple(Spec):
+    children: tuple[Spec, ...]
+    batched: bool = False  # there is one child for each sub-environment
+
+    def _sites(self, site: Site) -> Iterator[tuple[Spec, Site]]:
+        for index, child in enumerate(self.children):
+            yield child, site.item(index)._replace(env_index=index) if self.batched else site.child(index)
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        wanted = f"a tuple of {count(len(self.children), 'part')}"
+        if not isinstance(value, tuple | list) and not (isinstance(value, np.ndarray) and value.ndim):
+            yield site.wrong_type(value, wanted)
+        elif len(value) != len(self.children):
+            text = f"{site.subject} of length {len(value)} ({type_name(value)}), but {site.space_name} needs {wanted}"
+            yield site.finding("length", text, expected=wanted, actual=f"{type_name(value)} of length {len(value)}")
+        else:
+            for part, (child, place) in zip(value, self._sites(site), strict=True):
+                yield from child.explain(part, place)
+
+    def matcher(self, site: Site) -> Test:
+        tests = [child.matcher(site if self.batched else place) for child, place in self._sites(site)]
+
+        def test(value: Any) -> bool:
+            if (type(value) is not tuple and type(value) is not list) or len(value) != len(tests):
+                return False
+            for matches, part in zip(tests, value):  # noqa: B905, SIM110 (both are slower)
+                if not matches(part):
+                    return False
+            return True
+
+        return test
+
+    def stacked(self, size: int, batched: bool = False) -> Tuple:
+        return Tuple(tuple(stack(child, size, batched) for child in self.children))
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence(Spec):
+    item: Spec
+    is_stacked: bool
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        if self.is_stacked:
+            yield from _explain_stack(self.item, value, site)
+        elif isinstance(value, tuple) or (isinstance(value, list) and site.is_action):
+            for index, item in enumerate(value):
+                yield from self.item.explain(item, site.item(index))
+        else:
+            yield site.wrong_type(value, "a tuple of any length")
+
+    def matcher(self, site: Site) -> Test:
+        matches = self.item.matcher(site)
+        return never if self.is_stacked else lambda value: type(value) is tuple and all(map(matches, value))
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf(Spec):
+    options: tuple[Spec, ...]
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        if not _is_choice(value):
+            yield site.wrong_type(value, "a pair (index of the chosen space, value)")
+        elif not 0 <= value[0] < len(self.options):
+            allowed = f"0 to {len(self.options) - 1}"
+            text = f"{site.value_name}[0] = {show(value[0])}, but {site.space_name} has the choices {allowed}"
+            yield site.finding("range", text, expected=allowed, actual=show(value[0]))
+        else:
+            yield from self.options[value[0]].explain(value[1], site.child(value[0])._replace(path=f"{site.path}[1]"))
+
+    def matcher(self, site: Site) -> Test:
+        tests = [option.matcher(site.child(index)) for index, option in enumerate(self.options)]
+        return lambda value: _is_choice(value) and 0 <= value[0] < len(tests) and tests[value[0]](value[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Graph(Spec):
+    node: Spec
+    edge: Spec | None
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        if not (isinstance(value, tuple) and type_name(value) == "GraphInstance"):
+            yield site.wrong_type(value, "a GraphInstance(nodes, edges, edge_links)")
+            return
+        nodes, edges, links = value
+        yield from _explain_stack(self.node, nodes, site.attribute("nodes"))
+        if edges is None and links is None:
+            return
+        if self.edge is None:
+            yield site.attribute("edges").wrong_type(edges, "no edges or edge_links, as it has no edge_space")
+            return
+        yield from _explain_stack(self.edge, edges, site.attribute("edges"))
+        node_count, edge_count = _stack_size(self.node, nodes), _stack_size(self.edge, edges)
+        if node_count is not None and edge_count is not None:
+            ends = Array("MultiDiscrete", (edge_count, 2), np.dtype(np.int64), 0, node_count - 1)
+            yield from ends.explain(links, site.attribute("edge_links"))
+
+
+def stack(spec: Spec, size: int, batched: bool = False) -> Spec:
+    """The spec of `size` values, stacked as Gymnasium stacks them."""
+    return spec.stacked(size, batched) or Tuple((spec,) * size, batched)
+
+
+def _is_choice(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], int | np.integer)
+
+
+def _explain_stack(item: Spec, value: Any, site: Site) -> Iterator[Finding]:
+    size = _stack_size(item, value)
+    if size is None:
+        yield site.wrong_type(value, "items stacked along a first axis")
+    elif size:
+        yield from stack(item, size).explain(value, site)
+
+
+def _stack_size(item: Spec, value: Any) -> int | None:
+    if isinstance(item, Dict | Tuple):
+        parts = item.children if isinstance(item, Dict) else dict(enumerate(item.children))
+        if not parts:
+            return 0
+        first = next(iter(parts))
+        try:
+            return _stack_size(parts[first], value[first]) if isinstance(value, dict | tuple | list) else None
+        except LookupError:
+            return 1  # explaining the stack names the missing part
+    return len(value) if isinstance(value, tuple | list) or (is_array(value) and value.ndim) else None

@@ -1,0 +1,173 @@
+"""Fast tests that every element of a NumPy array is finite and within bounds.
+
+A NumPy call costs about a microsecond however small the array, so small arrays are read as bytes or lists instead.
+Each test may say no to a good array, which then goes to the rules. None says yes to a bad one.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .base import Test, never
+
+_FEW_BYTES = 256
+_SOME_ELEMENTS = {4: 512, 8: 128}  # by their size in bytes
+_FEW_ELEMENTS = 12
+_VAST = 1e30
+
+# Without NumPy's search for other array libraries, which takes as long as the product.
+_vdot = getattr(np.vdot, "_implementation", np.vdot)
+
+
+class Range(NamedTuple):
+    """Finite numbers from `low` to `high`, which broadcast to the shape of the array."""
+
+    low: Any = -np.inf
+    high: Any = np.inf
+    integers_only: bool = False
+
+    def within(self, other: Range) -> Range:
+        low, high = _tighter(self.low, other.low, np.maximum), _tighter(self.high, other.high, np.minimum)
+        return Range(low, high, self.integers_only or other.integers_only)
+
+
+NO_NUMBERS = Range(np.inf, -np.inf)
+
+
+def _tighter(first: Any, second: Any, choose: Any) -> Any:
+    """An open end leaves the other bound as it is, since a large integer would lose digits as a float."""
+    open_end = -np.inf if choose is np.maximum else np.inf
+    return second if np.all(first == open_end) else first if np.all(second == open_end) else choose(first, second)
+
+
+def elements_test(dtype: np.dtype[Any], shape: tuple[int, ...], safe: Range) -> Test | None:
+    """The cheapest test for arrays of this dtype and shape, or None where they cannot fail."""
+    if not math.prod(shape):
+        return None
+    in_range = _range_test(dtype, shape, *_inward(np.asarray(safe.low), np.asarray(safe.high), dtype))
+    if in_range and safe.integers_only and dtype.kind == "f":
+        return lambda array: in_range(array) and 0 not in (array == np.rint(array)).tobytes()
+    return in_range
+
+
+def _range_test(dtype: np.dtype[Any], shape: tuple[int, ...], low: Any, high: Any) -> Test | None:
+    size = math.prod(shape)
+    lowest, highest = _extremes(dtype)
+    if not np.all(low <= high):
+        return never
+    if np.all(low == lowest) and np.all(high == highest) and dtype.kind != "f":
+        return None
+    if dtype.kind == "f" and dtype.itemsize > 2 and (radius := min(-low.max(), high.min())) > _VAST:
+        return _not_vast(dtype, size, float(radius))
+    if dtype.kind == "f" and size * dtype.itemsize <= _FEW_BYTES and np.all(low <= 0) and np.all(high >= 0):
+        return _packed_floats(np.broadcast_to(low, shape), np.broadcast_to(high, shape))
+    if len(shape) == 1 and size <= _FEW_ELEMENTS:
+        return _one_by_one(np.broadcast_to(low, shape), np.broadcast_to(high, shape))
+    if low.ndim == high.ndim == 0:
+        return (
+            _from_zero(dtype, high.item()) if dtype.kind == "i" and low == 0 else _by_extremes(low.item(), high.item())
+        )
+    # In full, since NumPy is slow to broadcast along a short last axis.
+    low, high = (np.ascontiguousarray(np.broadcast_to(bound, shape)) for bound in (low, high))
+    if dtype.kind == "f" and np.all(low == -high):
+        return lambda array: 0 not in (abs(array) <= high).tobytes()
+    return lambda array: 0 not in ((array >= low) & (array <= high)).tobytes()
+
+
+def _extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    if dtype.kind == "b":
+        return 0, 1
+    info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return info.min, info.max
+
+
+def _inward(low: Any, high: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The bounds as finite numbers of the dtype, never wider than they were."""
+    lowest, highest = _extremes(dtype)
+    with np.errstate(all="ignore"):
+        if dtype.kind == "f":
+            wide = [np.asarray(bound, np.longdouble) for bound in (low, high)]
+            near_low, near_high = (np.clip(bound, lowest, highest).astype(dtype) for bound in wide)
+            # One step up or down where rounding, or clipping, went outwards.
+            low = np.where(near_low < wide[0], np.nextafter(near_low, dtype.type(np.inf)), near_low)
+            high = np.where(near_high > wide[1], np.nextafter(near_high, dtype.type(-np.inf)), near_high)
+            return low.astype(dtype), high.astype(dtype)
+        if np.min(high).item() < lowest or np.max(low).item() > highest:
+            return np.array(1), np.array(0)
+        return _whole(low, np.ceil, dtype), _whole(high, np.floor, dtype)
+
+
+def _whole(bound: Any, rounded: Any, dtype: np.dtype[Any]) -> Any:
+    # As Python numbers, which compare exactly at the ends of int64.
+    lowest, highest = _extremes(dtype)
+    numbers = np.asarray(rounded(bound) if bound.dtype.kind == "f" else bound).astype(object)
+    return np.where(numbers <= lowest, lowest, np.where(numbers >= highest, highest, numbers)).astype(dtype)
+
+
+def _not_vast(dtype: np.dtype[Any], size: int, radius: float) -> Test:
+    """For bounds that are all at least `radius` from zero, where no ordinary number comes near."""
+    if size > _SOME_ELEMENTS[dtype.itemsize]:
+        if dtype.itemsize == 8 and size > 10_000:  # a dot product would wake OpenBLAS's threads
+            return _by_extremes(-radius, radius)
+        # One pass with no array in between, and unlike dot it is silent under np.seterr.
+        most = min(radius, 1e150) ** 2 / 2
+        return lambda array: float(_vdot(array, array)) < most
+    # The leading byte of a float has its sign and the top of its exponent. For NaN and inf it is 0x7F or 0xFF.
+    leading = slice(dtype.itemsize - 1 if sys.byteorder == "little" else 0, None, dtype.itemsize)
+    top = np.array(radius, dtype).tobytes()[leading][0]
+    too_large = bytes(byte & 0x7F >= top for byte in range(256))
+
+    def finite(array: Any) -> bool:
+        leading_bytes = array.tobytes()[leading]
+        return 0x7F not in leading_bytes and 0xFF not in leading_bytes
+
+    return finite if top == 0x7F else lambda array: 1 not in array.tobytes()[leading].translate(too_large)
+
+
+def _packed_floats(low: Any, high: Any) -> Test:
+    """Compares all elements at once, as lanes of one Python integer. It needs low <= 0 <= high.
+
+    Less its sign bit, a float orders like the integer with the same bits, with inf and NaN above all others.
+    Adding (largest such integer - bound) to each lane carries into its sign bit just when it is past the bound.
+    """
+    from_bytes, order = int.from_bytes, sys.byteorder
+    signs = from_bytes(np.full(low.shape, -0.0, low.dtype).tobytes(), order)
+    sizes = (1 << 8 * low.nbytes) - 1 - signs
+    below, above = (sizes - from_bytes(np.abs(bound).tobytes(), order) for bound in (low, high))
+
+    def symmetric(array: Any) -> bool:
+        return not ((from_bytes(array.tobytes(), order) & sizes) + above) & signs
+
+    def lopsided(array: Any) -> bool:
+        bits = from_bytes(array.tobytes(), order)
+        size, negative = bits & sizes, bits & signs
+        return not ((size + below) & negative or (size + above) & (negative ^ signs))
+
+    return symmetric if below == above else lopsided
+
+
+def _one_by_one(low: Any, high: Any) -> Test:
+    bounds = list(zip(low.tolist(), high.tolist(), strict=True))
+
+    def test(array: Any) -> bool:
+        for number, (lowest, highest) in zip(array.tolist(), bounds):  # noqa: B905, SIM110 (both are slower)
+            if not lowest <= number <= highest:
+                return False
+        return True
+
+    return test
+
+
+def _from_zero(dtype: np.dtype[Any], high: int) -> Test:
+    """Read as unsigned, a negative integer is above any bound, so one pass is enough."""
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    return lambda array: 0 <= array.item(array.view(unsigned).argmax()) <= high
+
+
+def _by_extremes(low: float, high: float) -> Test:
+    # Cheaper than min and max, and they too stop at a NaN.
+    return lambda array: low <= array.item(array.argmin()) and array.item(array.argmax()) <= high

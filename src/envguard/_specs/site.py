@@ -1,0 +1,113 @@
+"""Which value is being checked, where in it, and for what."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .._finding import RETURNED, Finding
+from .._text import show, show_typed
+
+
+class Field(NamedTuple):
+    """One part of a call or of its result."""
+
+    name: str
+    family: str  # of its codes
+
+    @property
+    def space_name(self) -> str:
+        return f"{self.name}_space"
+
+
+ACTION = Field("action", "action")
+OBSERVATION = Field("observation", "obs")
+REWARD = Field("reward", "reward")
+TERMINATED = Field("terminated", "flag")
+TRUNCATED = Field("truncated", "flag")
+INFO = Field("info", "info")
+
+
+class Muted(NamedTuple):
+    """The checks that need not run: codes that are off, and warnings that have been given for a key."""
+
+    codes: frozenset[str] = frozenset()
+    given: frozenset[tuple[str, str]] = frozenset()
+
+    def __call__(self, code: str, key: str = "") -> bool:
+        return code in self.codes or (code, key) in self.given
+
+    def without(self, codes: Iterable[str]) -> Muted:
+        return self._replace(codes=self.codes.union(codes))
+
+
+class Site(NamedTuple):
+    field: Field
+    muted: Muted
+    rules: tuple[Any, ...]  # the value rules
+    verb: str = RETURNED
+    name: str = ""  # of the whole value, where that is not the field's own name
+    path: str = ""  # into the value
+    key: str = ""  # into the space, which is the same for all items of a sequence or batch
+    agent: Any = None
+    env_index: int | None = None
+
+    def child(self, name: Any) -> Site:
+        return self._replace(path=child_key(self.path, name), key=child_key(self.key, name))
+
+    def item(self, index: int) -> Site:
+        return self._replace(path=child_key(self.path, index))
+
+    def attribute(self, name: str) -> Site:
+        return self._replace(path=f"{self.path}.{name}", key=f"{self.key}.{name}")
+
+    def wants(self, name: str) -> bool:
+        return not self.muted(f"{self.field.family}.{name}", self.key)
+
+    def active_rules(self) -> list[Any]:
+        family = f"{self.field.family}."
+        return [
+            rule
+            for rule in self.rules
+            if any(code.startswith(family) and not self.muted(code, self.key) for code in rule.codes)
+        ]
+
+    @property
+    def is_action(self) -> bool:
+        return self.field == ACTION
+
+    @property
+    def value_name(self) -> str:
+        return (self.name or self.field.name) + self.path
+
+    @property
+    def subject(self) -> str:
+        return self.value_name if self.path or self.name else f"an {self.field.name}"
+
+    @property
+    def space_name(self) -> str:
+        return self.field.space_name + self.key
+
+    def finding(self, name: str, text: str, **fields: Any) -> Finding:
+        fields = {"path": self.value_name, "agent": self.agent, "env_index": self.env_index} | fields
+        return Finding(f"{self.field.family}.{name}", f"{self.verb} {text}", key=self.key, **fields)
+
+    def wrong_type(self, value: Any, wanted: str, cause: str | None = None) -> Finding:
+        actual = show_typed(value)
+        text = f"{self.value_name} = {actual}, but {self.space_name} needs {wanted}"
+        return self.finding("type", text, expected=wanted, actual=actual, cause=cause or self._likely_cause(value))
+
+    def _likely_cause(self, value: Any) -> str | None:
+        if value is None:
+            return "a branch may have no return statement, or a value was never set"
+        if type(value) is not tuple or len(value) != 2:
+            return None
+        if self.is_action:
+            return "this may be the whole result of predict(): use action, _ = model.predict(observation)"
+        if isinstance(value[1], dict):
+            return "this tuple looks like the whole (observation, info) pair of an inner reset()"
+        return None
+
+
+def child_key(key: str, name: Any) -> str:
+    return f"{key}[{show(name)}]"

@@ -1,0 +1,139 @@
+"""From a Gymnasium or Gym space to its spec."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from .._finding import Finding
+from .._libraries import defines, is_instance
+from .._text import count, show, show_all, show_exception, type_name
+from .array import Array
+from .base import ANYTHING, Spec, Test, always
+from .containers import Dict, Graph, OneOf, Sequence, Tuple
+from .site import Site
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Text(Spec):
+    shortest: int
+    longest: int
+    characters: frozenset[str]
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        if not isinstance(value, str):
+            yield site.wrong_type(value, "a str")
+        elif not self.shortest <= len(value) <= self.longest:
+            allowed = f"{self.shortest} to {self.longest} characters"
+            text = f"{site.subject} of {count(len(value), 'character')}, but {site.space_name} allows {allowed}"
+            yield site.finding("length", text, expected=allowed, actual=str(len(value)))
+        elif unknown := sorted(set(value) - self.characters):
+            strange = show_all(unknown)
+            text = f"{site.subject} with {strange}, which the charset of {site.space_name} does not have"
+            cause = "by default a Text space has letters and digits only" if " " in unknown else None
+            yield site.finding("range", text, expected="characters of the charset", actual=strange, cause=cause)
+
+    def matcher(self, site: Site) -> Test:
+        lengths = range(self.shortest, self.longest + 1)
+        return lambda value: type(value) is str and len(value) in lengths and self.characters.issuperset(value)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Custom(Spec):
+    """A space with a `contains` of its own."""
+
+    space: Any
+
+    def explain(self, value: Any, site: Site) -> Iterator[Finding]:
+        cause = None
+        try:
+            if not site.wants("range") or self.space.contains(value):
+                return
+        except NotImplementedError:
+            return
+        except Exception as error:
+            cause = f"contains raised {show_exception(error)}"
+        name = type_name(self.space)
+        text = f"{site.value_name} = {show(value)}, which {site.space_name}, a {name}, does not contain"
+        yield site.finding("range", text, expected=f"a value in {name}", actual=show(value), cause=cause)
+
+    def matcher(self, site: Site) -> Test:
+        return (lambda value: not any(self.explain(value, site))) if site.wants("range") else always
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Custom) or type(self.space) is not type(other.space):
+            return False
+        return not defines(self.space, "__eq__") or bool(self.space == other.space)
+
+
+def is_space(value: Any) -> bool:
+    return isinstance(value, gymnasium.Space) or is_instance(value, "gym.spaces", "Space")
+
+
+def kind_of(space: Any) -> str | None:
+    """The name of the built-in class whose `contains` the space uses, if it uses one."""
+    owner = next((cls for cls in type(space).__mro__ if "contains" in vars(cls)), None)
+    built_in = owner is not None and owner.__module__.startswith(("gymnasium.spaces.", "gym.spaces."))
+    return owner.__name__ if owner and built_in else None
+
+
+def spec_of(space: Any) -> Spec:
+    match kind := kind_of(space):
+        case "Box":
+            low, high = space.low, space.high
+        case "Discrete":
+            low = int(getattr(space, "start", 0))
+            high = low + int(space.n) - 1
+        case "MultiDiscrete":
+            low = getattr(space, "start", 0)
+            high = low + (space.nvec - 1)
+        case "MultiBinary":
+            low, high = 0, 1
+        case "Dict":
+            return Dict({key: spec_of(child) for key, child in space.spaces.items()})
+        case "Tuple":
+            return Tuple(tuple(map(spec_of, space.spaces)))
+        case "Sequence":
+            return Sequence(spec_of(space.feature_space), bool(getattr(space, "stack", False)))
+        case "OneOf":
+            return OneOf(tuple(map(spec_of, space.spaces)))
+        case "Graph":
+            return Graph(spec_of(space.node_space), None if space.edge_space is None else spec_of(space.edge_space))
+        case "Text":
+            return Text(space.min_length, space.max_length, frozenset(space.character_set))
+        case _:
+            return ANYTHING if kind == "Space" else Custom(space)
+    return Array(kind, tuple(map(int, space.shape)), space.dtype, low, high)
+
+
+def as_batch(batch: Spec, single: Spec) -> Spec:
+    """A vector environment's batched space, with what batching lost: which parts are discrete."""
+    match batch, single:
+        case Array(), Array():
+            return dataclasses.replace(batch, kind=batch.kind if single.is_box else single.kind, batched=True)
+        case Array(), _:
+            return dataclasses.replace(batch, batched=True)
+        case Dict(), Dict() if batch.children.keys() == single.children.keys():
+            return Dict({key: as_batch(child, single.children[key]) for key, child in batch.children.items()})
+        case Tuple(), Tuple() if len(batch.children) == len(single.children):
+            return Tuple(tuple(map(as_batch, batch.children, single.children)))
+        case Tuple(), _:
+            return Tuple(batch.children, batched=True)
+    return batch
+
+
+def unbatched(batch: Spec) -> Spec:
+    """The spec of any one sub-environment's value. Where their bounds differ, it has the widest."""
+    match batch:
+        case Array(batched=True):
+            low, high = (np.broadcast_to(bound, batch.shape) for bound in (batch.low, batch.high))
+            return Array(batch.kind, batch.shape[1:], batch.dtype, low.min(0), high.max(0))
+        case Dict():
+            return Dict({key: unbatched(child) for key, child in batch.children.items()})
+        case Tuple():
+            return batch.children[0] if batch.batched else Tuple(tuple(map(unbatched, batch.children)))
+    return ANYTHING

@@ -1,0 +1,89 @@
+"""Arrays of torch, JAX and CuPy, looked at on the device where they are."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._libraries import is_instance
+
+
+def library_of(value: Any) -> Any:
+    """The module with the array functions for a torch, JAX or CuPy array; otherwise None."""
+    if is_instance(value, "torch", "Tensor"):
+        return sys.modules["torch"]
+    if is_instance(value, "jax", "Array"):
+        return sys.modules["jax.numpy"]
+    if is_instance(value, "cupy", "ndarray"):
+        return sys.modules["cupy"]
+    return None
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or library_of(value) is not None
+
+
+def as_array(value: Any) -> Any:
+    """The value as a NumPy array, or as it is where it belongs to torch, JAX or CuPy."""
+    if type(value) is np.ndarray or library_of(value):
+        return value
+    with np.errstate(all="ignore"):
+        return np.asarray(value)
+
+
+def is_torch(value: Any) -> bool:
+    return is_instance(value, "torch", "Tensor")
+
+
+def is_traced(value: Any) -> bool:
+    """Inside `jax.jit` an array has a shape but no values."""
+    return is_instance(value, "jax.core", "Tracer")
+
+
+def dtype_name(array: Any) -> str:
+    return str(array.dtype).removeprefix("torch.")
+
+
+def dtype_kind(array: Any) -> str:
+    """NumPy's letter for the kind of dtype, also for those that NumPy lacks, such as bfloat16."""
+    kind = getattr(array.dtype, "kind", "V")
+    if kind != "V":
+        return kind
+    name = dtype_name(array)
+    kinds = {"bool": "b", "int": "i", "uint": "u", "float": "f", "bfloat": "f", "complex": "c"}
+    return next((letter for prefix, letter in kinds.items() if name.startswith(prefix)), "V")
+
+
+def beside(numbers: Any, array: Any) -> Any:
+    """A NumPy array, moved to the library and device of another array."""
+    if is_torch(array):
+        # Apple's GPUs have no float64.
+        narrow = numbers.dtype == np.float64 and array.device.type == "mps"
+        return sys.modules["torch"].tensor(numbers.astype(np.float32) if narrow else numbers, device=array.device)
+    return (library_of(array) or np).asarray(numbers)
+
+
+def first_true(flags: Any) -> tuple[int, ...] | None:
+    """The index of the first true element. Only that index leaves the device."""
+    if not flags.any():
+        return None
+    flat = flags.reshape(-1)
+    position = int((flat.byte() if is_torch(flat) else flat).argmax())
+    return tuple(map(int, np.unravel_index(position, tuple(flags.shape))))
+
+
+def element(array: Any, index: tuple[int, ...]) -> Any:
+    """One element as a number that prints with the digits of its dtype."""
+    if isinstance(array, np.ndarray):
+        return array[index]
+    number = array[index].item()
+    return np.float32(number) if dtype_name(array) == "float32" else number
+
+
+def to_numpy(array: Any) -> Any:
+    """A host copy, for files and comparisons between episodes. Never used on the step path."""
+    if is_torch(array):
+        return array.detach().cpu().numpy()
+    return array.get() if is_instance(array, "cupy", "ndarray") else np.asarray(array)

@@ -146,3 +146,41 @@ def test_a_guarded_parent_adds_the_worker_to_its_error():
     violation = error_of(envs.step, np.array([0, 0, 2])).violation
     envs.close()
     assert (violation.code, violation.env_index) == ("reward.nan", 2)
+
+
+def changed_infos(change):
+    class Changed(gymnasium.vector.VectorWrapper):
+        def step(self, actions):
+            *result, infos = self.env.step(actions)
+            change(infos)
+            return *result, infos
+
+    envs = envguard.wrap(Changed(SyncVectorEnv([Scripted] * 3, autoreset_mode="SameStep")))
+    envs.reset(seed=0)
+    envs.unwrapped.envs[1].next["terminated"] = True
+    return envs
+
+
+@needs_vectors
+def test_a_final_observation_needs_no_mask_to_be_checked():
+    envs = changed_infos(lambda infos: infos.pop("_final_obs"))
+    envs.unwrapped.envs[1].next["observation"] = np.full(3, np.nan, np.float32)
+    violation = error_of(envs.step, ZEROS).violation
+    assert (violation.code, violation.env_index) == ("obs.nan", 1)
+
+
+@needs_vectors
+def test_a_final_observation_that_a_wrapper_left_unconverted():
+    envs = changed_infos(lambda infos: infos["final_obs"].__setitem__(1, np.zeros(2, np.float32)))
+    assert "convert the final observation in that wrapper too" in str(error_of(envs.step, ZEROS))
+
+
+@needs_vectors
+def test_a_partial_reset_leaves_the_masks_of_the_others():
+    envs = scripted("Disabled", strict=True)
+    for env in envs.envs[:2]:
+        env.next["info"] = {"action_mask": np.int8([0, 1, 1])}
+    envs.step(ZEROS)
+    envs.reset(options={"reset_mask": np.array([True, False, False])})
+    violation = error_of(envs.step, ZEROS).violation
+    assert (violation.code, violation.env_index) == ("action.masked", 1)

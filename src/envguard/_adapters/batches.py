@@ -49,11 +49,15 @@ class BatchAdapter(Adapter):
                 for key in ("terminal_observation", "final_obs")
                 if isinstance(infos[index], dict) and key in infos[index]
             ]
-        finals = infos.get("final_obs") if isinstance(infos, dict) else None
-        if not isinstance(finals, np.ndarray | list | tuple) or np.shape(infos.get("_final_obs")) != (len(finals),):
+        finals: Any = infos.get("final_obs") if isinstance(infos, dict) else None
+        is_by_row = isinstance(finals, list | tuple) or (isinstance(finals, np.ndarray) and finals.ndim)
+        if not is_by_row or len(finals) != self.size:
             return ()
-        marked = np.flatnonzero(infos["_final_obs"]).tolist()
-        return [(index, f"infos['final_obs'][{index}]", finals[index]) for index in marked]
+        marked = self.rows_with_info(infos, "final_obs", None)
+        rows = [
+            index for index in ended.tolist() if marked[index] and ("_final_obs" in infos or finals[index] is not None)
+        ]
+        return [(index, f"infos['final_obs'][{index}]", finals[index]) for index in rows]
 
 
 class VectorAdapter(BatchAdapter):

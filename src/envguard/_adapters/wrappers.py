@@ -35,6 +35,8 @@ def _foreign_wrapper(layer: Any) -> bool:
     return package_of(layer) != "gymnasium" and is_a(layer, "VectorWrapper")
 
 
+# Its flags are bytes, it returns its own buffer, and its rows are agents, which may have finished.
+_SUPERSUIT = ("flag.int", "obs.overwritten", "mask.empty")
 _ENDINGS = ("agents.unknown_key", "agents.missing_key", "agents.not_removed", "agents.not_flagged", "agents.revived")
 
 # The kind of environment, a test for one of its layers, and what follows from such a layer.
@@ -48,9 +50,9 @@ _TABLE: tuple[tuple[str, Callable[[Any], bool], Traits], ...] = (
     ("vector", _named("VectorRewardWrapper"), Traits(pays_on_reset=True)),
     ("vector", _foreign_wrapper, Traits(pays_on_reset=True)),
     ("vector", lambda layer: own(layer, "copy") is False, _allows("obs.overwritten")),
-    ("vector", _from_supersuit, _allows("flag.int", "obs.overwritten", follows_sb3=True, lists_infos=True)),
+    ("vector", _from_supersuit, _allows(*_SUPERSUIT, follows_sb3=True, lists_infos=True)),
     ("sb3", _named("VecEnv"), Traits(follows_sb3=True, lists_infos=True)),
-    ("sb3", _from_supersuit, _allows("flag.int", "obs.overwritten")),
+    ("sb3", _from_supersuit, _allows(*_SUPERSUIT)),
     # It returns scaled float32, and keeps the space.
     ("sb3", _named("VecNormalize"), _allows("obs.bounds", "obs.dtype", "obs.float")),
     # It pads with zeros, and returns its own buffer.

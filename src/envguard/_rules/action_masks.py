@@ -100,7 +100,7 @@ class ActionMasks(Rule):
             return None
         for axis, (start, part) in enumerate(choices.axes):
             if not mask[part][picks.item(axis) - start] and any(mask[part]):
-                return masked_action(action, path, choices.allowed(mask, axis), agent=agent)
+                return masked_action(picks, axis, path, choices.allowed(mask, axis), agent=agent)
         return None
 
     def take_all(self, observations: Any, infos: Any, agents: Any) -> list[Finding]:
@@ -181,9 +181,10 @@ def _any_has_mask(entries: Any) -> bool:
     return False
 
 
-def masked_action(action: Any, path: str, legal: list[int], **whose: Any) -> Finding:
-    text = f"{WAS_GIVEN} action = {show(action)}, which {path} rules out; it allows {show_all(legal)}"
-    return Finding("action.masked", text, "action", show_all(legal), show(action), **whose)
+def masked_action(picks: Any, axis: int, path: str, legal: list[int], **whose: Any) -> Finding:
+    name, actual = f"action[{axis}]" if picks.ndim else "action", show(picks.item(axis))
+    text = f"{WAS_GIVEN} {name} = {actual}, which {path} rules out; it allows {show_all(legal)}"
+    return Finding("action.masked", text, name, show_all(legal), actual, **whose)
 
 
 def wrong_length(path: str, size: int, choices: Choices, **whose: Any) -> Finding:

@@ -24,8 +24,16 @@ class BatchActionMasks(ActionMasks):
     def applies(self) -> bool:
         return self.adapter.size is not None
 
+    def start(self) -> None:
+        """A reset may be for some sub-environments only, so `after_reset` decides which masks go."""
+        if self.episode.missed_reset:
+            self.masks.clear()
+
     def after_step(self, call: Call) -> Iterator[Finding]:
-        self.masks.clear()
+        earlier = self.masks.pop(None, None)
+        if earlier and call.rows is not None:
+            earlier[1][call.rows] = True
+            self.masks[None] = earlier
         found, choices = find_mask(call.observation, call.info) or _in_list(call.info), self.choices(None)
         if not found or not choices or (rows := _rows(found[1], self.adapter.size)) is None:
             return
@@ -44,6 +52,8 @@ class BatchActionMasks(ActionMasks):
             yield wrong_length(path, rows.shape[1], choices)
             return
         allowed = (rows != 0) | ~counts[:, None]
+        if call.rows is not None and earlier and earlier[1].shape == allowed.shape:
+            allowed[~counts] = earlier[1][~counts]  # a partial reset leaves the masks of the others as they were
         self.masks[None] = path, allowed
         for _, part in choices.axes:
             if row := first_true(~allowed[:, part].any(axis=1)):
@@ -65,7 +75,7 @@ class BatchActionMasks(ActionMasks):
             options, column = allowed[:, part], picks.reshape(len(allowed), -1)[:, axis] - start
             barred = ~options[np.arange(len(column)), column]
             if barred.any() and (row := first_true(barred & options.any(axis=1))):
-                yield masked_action(picks[row], path, choices.allowed(allowed[row], axis), env_index=row[0])
+                yield masked_action(picks[row], axis, path, choices.allowed(allowed[row], axis), env_index=row[0])
 
     def fast_before_step(self, name: Namer) -> str:
         return f"not {name(self.masks)}"

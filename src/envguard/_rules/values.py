@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,11 @@ from .._specs.base import Namer, Spec, Test, never
 from .._specs.site import ACTION, INFO, OBSERVATION, Field
 from .._specs.spaces import unbatched
 from .base import Context, Rule
+
+_NOT_CONVERTED: dict[str, Any] = {
+    "cause": "the observations in the batch do fit, so a wrapper or the vector converts those and not this one",
+    "fix": "convert the final observation in that wrapper too, or have the sub-environment return what its space declares",
+}
 
 
 class Values(Rule):
@@ -180,7 +186,10 @@ class FinalObservations(Rule):
         matches = spec.matcher(site)
         for index, path, value in finals:
             if not matches(value):
-                yield from spec.explain(value, site._replace(name=f"the final observation {path}", env_index=index))
+                for finding in spec.explain(
+                    value, site._replace(name=f"the final observation {path}", env_index=index)
+                ):
+                    yield replace(finding, **_NOT_CONVERTED) if finding.code in Values.codes else finding
 
     def fast_after_step(self, name: Namer) -> str:
         return f"({name(self.episode)}.ended is None or type(info) is dict and 'final_obs' not in info)"

@@ -38,6 +38,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python bench/cost.py
 	.venv-bench/bin/python bench/real.py
 	.venv-bench/bin/python bench/growth.py
+	.venv-bench/bin/python bench/watching.py
 	.venv-bench/bin/python bench/workers.py
 	.venv-bench/bin/python bench/soak.py
 

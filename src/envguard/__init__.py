@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:
     from ._training.sizes import check_training
     from ._vectorize.check import check_vectorizable
     from ._violation import Violation
+    from ._watch.watch import watch
     from ._wrappers.dispatch import guard_actions, guard_agents, guard_observations, guard_order, guard_timesteps, wrap
     from ._wrappers.gym_env import GymGuard
     from ._wrappers.old_gym_env import OldGymGuard as OldGymGuard
@@ -55,6 +56,7 @@ __all__ = [
     "guard_timesteps",
     "replay",
     "shrink",
+    "watch",
     "wrap",
 ]
 
@@ -68,6 +70,7 @@ _LAZY = {
     "Transition": "_rules.user_rules",
     "Violation": "_violation",
     "GymGuard": "_wrappers.gym_env",
+    "watch": "_watch.watch",
     "check": "_audit.check",
     "check_policy": "_training.policy",
     "check_training": "_training.sizes",

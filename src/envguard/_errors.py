@@ -77,3 +77,13 @@ def error_with(violation: Violation, episode: SavableEpisode | str) -> GuardErro
     error = GuardError(violation)
     error._episode = episode
     return error
+
+
+def add_cause(error: BaseException, cause: Violation) -> None:
+    """A note is plain text, so the exception still pickles anywhere. Python 3.10 keeps it, but does not show it."""
+    error.__notes__ = [*getattr(error, "__notes__", ()), cause.message]  # type: ignore[attr-defined, unused-ignore]
+
+
+def noted_cause(error: BaseException) -> Violation | None:
+    notes = (note for note in getattr(error, "__notes__", ()) if isinstance(note, str) and note.startswith("[crash."))
+    return next((Violation(note[1:].partition("]")[0], "warning", note) for note in notes), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 
@@ -19,3 +20,12 @@ def defines(value: Any, method: str) -> bool:
 
 def package_of(value: Any) -> str:
     return str(type(value).__module__).partition(".")[0]
+
+
+def is_a(value: Any, *class_names: str) -> bool:
+    return not _class_names(type(value)).isdisjoint(class_names)  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _class_names(cls: Any) -> frozenset[str]:
+    return frozenset(base.__name__ for base in cls.__mro__)

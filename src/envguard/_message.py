@@ -12,6 +12,8 @@ from ._finding import CALL, Finding, Level
 from ._text import clip, show
 from ._violation import Violation
 
+ALLOW = 'ignore=["{}"]'
+
 _MOST_LINES = 12
 _MOST_BYTES = 1900
 
@@ -26,7 +28,7 @@ class Place:
     context: tuple[str, ...] = ()  # the end of the "at" line, such as the action and the environment's name
 
 
-def describe(finding: Finding, level: Level, place: Place) -> Violation:
+def describe(finding: Finding, level: Level, place: Place, allow: str = ALLOW) -> Violation:
     entry = CODES[finding.code]
     lines = [
         ("at", _when(place)),
@@ -35,7 +37,7 @@ def describe(finding: Finding, level: Level, place: Place) -> Violation:
         ("suspect", finding.suspect),
         *finding.details,
         ("fix", finding.fix or entry.remedy),
-        ("allow", f'ignore=["{finding.code}"]'),
+        ("allow", None if finding.code.startswith("crash.") else allow.format(finding.code)),
     ]
     return Violation(
         code=finding.code,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,8 @@ from ._message import Place, describe, with_line
 from ._text import count
 from ._violation import Violation
 from ._warn import warn
+
+__tracebackhide__ = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +48,8 @@ class Report:
     def __repr__(self) -> str:
         errors = sum(violation.level == "error" for violation in self.violations)
         tally = f"{count(errors, 'error')}, {count(len(self.violations) - errors, 'warning')}"
-        lines = [f"{self.title}: {tally if self.violations else 'nothing wrong found'}"]
+        verdict = "nothing wrong found" if self.checked or not self.not_checked else "nothing was checked"
+        lines = [f"{self.title}: {tally if self.violations else verdict}"]
         lines += [f"  checked      {what}" for what in self.checked]
         lines += [f"  not checked  {what}: {why}" for what, why in self.not_checked.items()]
         lines += [f"\n{violation.level} {violation.message}" for violation in self.violations]
@@ -114,6 +118,9 @@ class Inspection:
             violation = dataclasses.replace(violation, message=with_line(violation.message, "also", also))
         error = error_with(violation, first._episode)
         error.report = report
+        if "PYTEST_CURRENT_TEST" in os.environ and hasattr(error, "add_note"):  # there nobody can look at the report
+            for other in report.violations[1:]:
+                error.add_note(f"\n{other.level} {other.message}")
         raise error from first.__cause__
 
     def _errors_first(self) -> list[GuardError]:

@@ -47,6 +47,9 @@ class ParallelAdapter(Adapter):
     def attribute(self, name: str) -> Any:
         return getattr(self.holder if not self._skipped or self.holder_stands() else self.env, name, None)
 
+    def has_started(self) -> bool:
+        return super().has_started() and (self.kind == "rllib" or self.attribute("agents") is not None)
+
     def space(self, field: Field, agent: Any) -> Any:
         method = getattr(self.env, field.space_name)
         if getattr(method, "__module__", None) == "pettingzoo.utils.env":

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._finding import RETURNED, WAS_GIVEN
@@ -31,9 +32,24 @@ class Adapter:
     names: dict[Field, str] = {}  # where the interface has other names than the fields' own
 
     def __init__(self, env: Any) -> None:
-        self.env, self.layers = env, wrapped_layers(env)
+        self._env: Callable[[], Any] = lambda: env
+        self._layers = wrapped_layers(env)
+        self.is_weak = False
         self.traits = traits_of(self.kind, self.layers)
         self.holder = self.find_holder()
+
+    @property
+    def env(self) -> Any:
+        return self._env()
+
+    @property
+    def layers(self) -> list[Any]:
+        return [self._env(), *self._layers] if self.is_weak else self._layers
+
+    def hold_weakly(self) -> None:
+        """The environment holds the layers inside it, so only the outermost one needs a weak reference."""
+        self._env, self._layers, self.is_weak = weakref.ref(self.env), self._layers[1:], True
+        self.refresh()
 
     def find_holder(self) -> Any:
         """The layer from which the fast path reads attributes, past the wrappers that would only forward them."""
@@ -41,7 +57,8 @@ class Adapter:
 
     def refresh(self) -> bool:
         """Look at the stack again, and answer whether the fast path must be compiled again."""
-        before, self.holder = self.holder, self.find_holder()
+        before, holder = self.holder, self.find_holder()
+        self.holder = weakref.proxy(holder) if self.is_weak and holder is self.env else holder
         return self.holder is not before
 
     def settled_by(self, field: Field, value: Any) -> Adapter:
@@ -110,6 +127,10 @@ class Adapter:
         """Whether the stack shows a reset that did not pass through the guard."""
         restarted = any(own(layer, "_elapsed_steps") == 0 for layer in time_limits(self.layers))
         return restarted or (first and shows_reset(self.env))
+
+    def has_started(self) -> bool:
+        """False only where the stack shows that there has been no reset."""
+        return not any(own(layer, "_has_reset") is False for layer in self.layers)
 
     def rows_to_reset(self, call: Call) -> Any:
         return None

@@ -9,8 +9,8 @@ from typing import Any
 
 import gymnasium
 
-from .._libraries import is_instance, package_of
-from .._stack.layers import first_own, is_a, own, wrapped_layers
+from .._libraries import is_a, is_instance, package_of
+from .._stack.layers import first_own, own, wrapped_layers
 from .._text import type_name
 from .agents import AECAdapter, ParallelAdapter, RLlibAdapter
 from .base import Adapter, FourValueAdapter

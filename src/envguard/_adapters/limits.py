@@ -8,8 +8,8 @@ import numbers
 import sys
 from typing import Any, NamedTuple
 
-from .._libraries import is_instance
-from .._stack.layers import guard_options, is_a, layers_of
+from .._libraries import is_a, is_instance
+from .._stack.layers import guard_options, layers_of
 from .._text import type_name
 
 UNLIMITED = sys.maxsize

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._libraries import package_of
-from .._stack.layers import is_a, own
+from .._libraries import is_a, package_of
+from .._stack.layers import own
 
 
 class Traits(NamedTuple):

@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from .._finding import Finding
+from .._libraries import is_a
 from .._message import Place
 from .._rollout.global_random import global_states, seed_globals, stir_globals
 from .._rollout.policies import RandomPolicy
 from .._rollout.runners import Runner
 from .._snapshots import plain_text
 from .._specs.spaces import is_space
-from .._stack.layers import is_a, name_of, own, wrapped_layers
+from .._stack.layers import name_of, own, wrapped_layers
 from .._stack.suspect import locate
 from .._text import type_name
 from .generators import generator_states, unused_generators

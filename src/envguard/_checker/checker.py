@@ -19,6 +19,7 @@ from .._finding import Finding
 from .._options import Options
 from .._replay.recording import Recording
 from .._rules import HISTORY_RULES, VALUE_RULES, results
+from .._rules.action_masks import ActionMasks
 from .._rules.base import Context
 from .._rules.shared_buffers import shared_parts
 from .._specs.site import ACTION, OBSERVATION, Field, Muted
@@ -35,18 +36,27 @@ _AFTER = {"reset": "after_reset", "step": "after_step", "observe": "after_observ
 class Checker:
     """With `collect`, each finding goes there once and no warning is given: that is how the `check*` calls listen.
 
-    `saved` is the `state()` of the checker that this one takes over from.
+    `saved` is the `state()` of the checker that this one takes over from. With a `target`, the calls go to that
+    object in place of the environment, which the checker then does not keep alive.
     """
 
     def __init__(
-        self, env: Any, options: Options, collect: Collector | None = None, saved: dict[str, Any] | None = None
+        self,
+        env: Any,
+        options: Options,
+        collect: Collector | None = None,
+        saved: dict[str, Any] | None = None,
+        target: Any = None,
     ) -> None:
-        self.env, self.options, self._collect = env, options, collect
+        self.options, self._collect = options, collect
+        self.target, self._is_outside = env if target is None else target, target is not None
         self._pending: Any = None  # the first half of an asynchronous call
         self._use(adapter_for(env, saved or {}), saved)
 
     def _use(self, adapter: Adapter, saved: dict[str, Any] | None = None) -> None:
         options, self.adapter = self.options, adapter
+        if self._is_outside:
+            adapter.hold_weakly()
         self.episode: Any = (_EPISODES.get(adapter.kind) or (BatchEpisode if adapter.size else Episode))(adapter)
         limit = options.max_episode_steps or (given_limit(self.env) if self._collect else None)
         self._context = context = Context(
@@ -55,13 +65,24 @@ class Checker:
         self._rules = [rule for make in HISTORY_RULES if (rule := make(context)).applies()]
         self.recording = Recording.for_guard(adapter.recorded_as, options.record, is_copy=saved is not None)
         self.reporter = Reporter(context, options, self.recording, self._collect, saved or {})
-        self._workers = Workers(adapter.layers[-1]) if adapter.size else None
+        self._workers = Workers(adapter) if adapter.size else None
         self.replan()
-        if saved is None:
-            self._emit("on_wrap", Call("wrap"))
-        else:
+        if saved is not None:
             for subscriber in (self.episode, *self._rules):
                 subscriber.restore(saved)
+        elif not self._is_outside:
+            self._emit("on_wrap", Call("wrap"))
+
+    @property
+    def env(self) -> Any:
+        return self.adapter.env
+
+    def join(self) -> None:
+        """Take it that an episode is under way, unless the environment shows that it has never been reset."""
+        adapter, episode = self.adapter, self.episode
+        if self.plan and adapter.has_started():
+            episode.number, episode.steps, episode.missed_reset = episode.number + 1, 0, True
+            self._run(episode.begin, Call("step"))
 
     def state(self) -> dict[str, Any]:
         """Plain data, spaces and specs, under names that later releases must go on reading."""
@@ -99,7 +120,13 @@ class Checker:
             self.episode.listeners = list(dict.fromkeys([self._context.spaces, *active]))
             recording = self.recording if self.recording.is_on else None
             calls = {"run": self._run, "report": self._report, "finish": self._finish}
-            scope = {"target": self.env, "episode": self.episode, "explain": self._explain, "saw": self._saw, **calls}
+            scope = {
+                "target": self.target,
+                "episode": self.episode,
+                "explain": self._explain,
+                "saw": self._saw,
+                **calls,
+            }
             self._plan = Plan(self.adapter, [self.episode, *active], recording, **scope)
         return self._plan
 
@@ -120,23 +147,23 @@ class Checker:
     def step_async(self, actions: Any) -> Any:
         self.plan.compiled("send_step")(actions)
         self._pending = actions
-        return self._make(Call("step", actions), partial(self.env.step_async, actions))
+        return self._make(Call("step", actions), partial(self.target.step_async, actions))
 
     def step_wait(self, *args: Any, **kwargs: Any) -> Any:
-        return self.plan.compiled("finish_step")(self._pending, partial(self.env.step_wait, *args, **kwargs))
+        return self.plan.compiled("finish_step")(self._pending, partial(self.target.step_wait, *args, **kwargs))
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         call = self._begin_reset(args, kwargs)
-        return self._finish_reset(call, partial(self.env.reset, *args, **kwargs))
+        return self._finish_reset(call, partial(self.target.reset, *args, **kwargs))
 
     def reset_async(self, *args: Any, **kwargs: Any) -> Any:
         self._pending = self._begin_reset(args, kwargs)
-        return self._make(self._pending, partial(self.env.reset_async, *args, **kwargs))
+        return self._make(self._pending, partial(self.target.reset_async, *args, **kwargs))
 
     def reset_wait(self, *args: Any, **kwargs: Any) -> Any:
         call = self._pending if isinstance(self._pending, Call) else Call("reset")
         self._pending = None
-        return self._finish_reset(call, partial(self.env.reset_wait, *args, **kwargs))
+        return self._finish_reset(call, partial(self.target.reset_wait, *args, **kwargs))
 
     def _begin_reset(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         call = self._emit("before_reset", Call("reset", args=args, kwargs=kwargs))
@@ -154,11 +181,11 @@ class Checker:
         if observe:
             return self.last_observed(observe)
         call = Call("last", agent=self.adapter.attribute("agent_selection"))  # type: ignore[attr-defined]
-        return self._finish(call, [self._make(call, partial(self.env.last, observe))], with_observation=False)
+        return self._finish(call, [self._make(call, partial(self.target.last, observe))], with_observation=False)
 
     def render(self, *args: Any, **kwargs: Any) -> Any:
         call = self._emit("before_render", Call("render", args=args, kwargs=kwargs))
-        call.observation = self._make(call, partial(self.env.render, *args, **kwargs))
+        call.observation = self._make(call, partial(self.target.render, *args, **kwargs))
         return self._emit("after_render", call).observation
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
@@ -166,7 +193,7 @@ class Checker:
         self._emit("before_close", Call("close"))
         if self._workers:
             self._workers.prepare_to_close()
-        return self.env.close(*args, **kwargs)
+        return self.target.close(*args, **kwargs)
 
     # The parts of a call.
 
@@ -178,7 +205,8 @@ class Checker:
             raise
 
     def _explain(self, error: Exception, call: Call) -> None:
-        self.reporter.explain(error, call, self._workers)
+        masks = (rule for rule in self._rules if isinstance(rule, ActionMasks))
+        self.reporter.explain(error, call, self._workers, next(masks))
 
     def _finish(self, call: Call, held: list[Any], with_observation: bool = True) -> Any:
         """Check a result without the fast path. It comes in a list, so that the references to it can be counted."""

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from .. import _mailbox
+from .._adapters.base import FOUR_FIELDS
 from .._adapters.call import ABSENT, Call
+from .._crashes import explain_crash
+from .._crashes.scene import Scene, Seen
 from .._episodes.episode import is_pending
-from .._errors import GuardError, SavableEpisode, error_with
+from .._errors import GuardError, SavableEpisode, add_cause, error_with, noted_cause
 from .._finding import Finding
 from .._levels import level_table, overridden
-from .._message import Place, describe, with_line
+from .._message import ALLOW, Place, describe, with_line
 from .._options import Options
 from .._replay.folder import save_into
 from .._replay.recording import UNSEEN_RESET, Recording
+from .._rules.action_masks import ActionMasks
 from .._rules.base import Context
 from .._rules.call_order import crashed_after_close
 from .._snapshots import restore
@@ -25,12 +30,16 @@ from .._stack.layers import guard_options, name_of
 from .._stack.old_api import explain_old_api
 from .._stack.suspect import find_suspect
 from .._text import show, show_exception
+from .._violation import Violation
 from .._warn import warn_once
 from .workers import Workers
 
 __tracebackhide__ = True
 
 Collector = Callable[[GuardError], object]
+
+# They hear of each violation, and of each exception that leaves a guard.
+listeners: set[Callable[[Any], None]] = set()
 
 _NOTE = "envguard: raised in"
 # A fresh environment that runs the one episode cannot show these.
@@ -42,7 +51,8 @@ class Reporter:
         self, context: Context, options: Options, recording: Recording, collect: Collector | None, saved: dict[str, Any]
     ) -> None:
         self.context, self.options, self.recording, self.collect = context, options, recording, collect
-        self.layers = context.adapter.layers
+        self.allow = ALLOW
+        self.asked_mask: Callable[[], Any] | None = None  # what action_masks() gave for this step, where that is known
         self.failed_call: Call | None = None  # the last one in which the environment raised, if findings are collected
         self._by_options = level_table(
             options.levels, tuple(each.levels for each in guard_options(context.adapter.env))
@@ -53,6 +63,17 @@ class Reporter:
             self.levels = self._by_options if collect else overridden(self._by_options)
         off = frozenset(code for code, level in self.levels.items() if level is None)
         context.muted = Muted(off | context.adapter.traits.allows, frozenset(saved.get("given", ())))
+
+    @property
+    def layers(self) -> list[Any]:
+        return self.context.adapter.layers  # type: ignore[no-any-return]
+
+    def seen(self, **more: Any) -> Seen:
+        adapter, finished = self.context.adapter, getattr(self.context.episode, "finished", ())
+        warned = {code for code, _ in self.context.muted.given}
+        return Seen(
+            adapter.env, adapter.size, 4 if adapter.step_fields == FOUR_FIELDS else 5, finished, warned=warned, **more
+        )
 
     def state(self) -> dict[str, Any]:
         levels = () if self.levels is self._by_options else self.levels.items() - self._by_options.items()
@@ -73,7 +94,7 @@ class Reporter:
         if finding.suspect is None:
             with contextlib.suppress(Exception):
                 finding = replace(finding, suspect=find_suspect(self.layers, finding.code, call.name, finding.agent))
-        violation = describe(finding, level, self.place(call, finding.env_index))
+        violation = describe(finding, level, self.place(call, finding.env_index), self.allow)
         if level == "warning" or self.collect:
             context.muted = context.muted._replace(given=context.muted.given | {(finding.code, finding.key)})
             context.replan()
@@ -84,8 +105,7 @@ class Reporter:
             if level == "error":
                 raise found
         elif level == "warning":
-            if self.options.on_violation:
-                self.options.on_violation(violation)
+            self._announce(violation)
             warn_once(violation, (self._identity(), finding.code, finding.key))
         else:
             error = self._with_episode(GuardError(violation), call)
@@ -93,11 +113,18 @@ class Reporter:
             self._raise(error, cause)
 
     def _raise(self, error: GuardError, cause: Exception | None) -> None:
-        if self.options.on_violation:
-            self.options.on_violation(error.violation)
+        self._announce(error.violation)
+        for listener in listeners:
+            listener(error)
         raise error from cause
 
-    def explain(self, error: Exception, call: Call, workers: Workers | None) -> None:
+    def _announce(self, violation: Violation) -> None:
+        for listener in listeners:
+            listener(violation)
+        if self.options.on_violation:
+            self.options.on_violation(violation)
+
+    def explain(self, error: Exception, call: Call, workers: Workers | None, masks: ActionMasks) -> None:
         """Raise a GuardError in place of the environment's exception where its cause is known; else add a note."""
         self.failed_call = call if self.collect else None
         if workers and (relayed := workers.relay(error)) is not None:
@@ -117,6 +144,16 @@ class Reporter:
                 step = f", step {place.step}" if call.name == "step" else ""
                 note = f"{_NOTE} {call.name}() at episode {place.episode or 1}{step}, {', '.join(place.context)}"
                 getattr(error, "add_note")(note)  # noqa: B009
+        with contextlib.suppress(Exception):
+            if not self.collect and not noted_cause(error):
+                scene = Scene(error, [self.seen()], call, masks.verdict_on(call.action, self.asked_mask))
+                if (cause := explain_crash(scene)) and self.levels[cause.code]:
+                    violation = describe(cause, "warning", self.place(call))
+                    add_cause(error, violation)
+                    for listener in listeners:
+                        listener(violation)
+        for listener in () if self.collect else listeners:
+            listener(error)
 
     def place(self, call: Call, env_index: int | None = None) -> Place:
         if call.name == "step":
@@ -160,5 +197,5 @@ class Reporter:
 
     def _identity(self) -> tuple[Any, ...]:
         """The same for all copies of an environment, and new when a notebook defines its class again."""
-        codes = [getattr(type(layer).step, "__code__", None) for layer in self.layers]
+        codes = [getattr(inspect.unwrap(type(layer).step), "__code__", None) for layer in self.layers]
         return name_of(self.layers), *(type(layer).__qualname__ for layer in self.layers), *codes, *map(id, codes)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import linecache
 import os
-import re
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -22,8 +21,9 @@ class Scope:
         self._names = {id(value): name for name, value in known.items()}
 
     def __call__(self, value: Any) -> str:
-        name = self._names.setdefault(id(value), f"{_hint(value)}_{len(self._objects)}")
-        self._objects[name] = value
+        if (name := self._names.get(id(value))) is None:
+            name = self._names[id(value)] = f"{_hint(value)}_{len(self._objects)}"
+            self._objects[name] = value
         return name
 
     def function(self, name: str, parameters: str, body: str) -> Callable[..., Any]:
@@ -34,7 +34,8 @@ class Scope:
 def _hint(value: Any) -> str:
     """A name that makes the compiled source readable."""
     hint = getattr(value, "__qualname__", "") if callable(value) else type(value).__name__
-    return re.sub(r"\W", "_", f"_{hint}")
+    name = f"_{hint}".replace(".<locals>", "").replace(".", "_")
+    return name if name.isidentifier() else "_object"
 
 
 def indented(source: str, levels: int = 1) -> str:

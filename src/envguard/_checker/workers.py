@@ -16,11 +16,15 @@ from .._text import show_exception
 
 
 class Workers:
-    def __init__(self, core: Any) -> None:
-        self.core = core
-        processes = own(core, "processes")
+    def __init__(self, adapter: Any) -> None:
+        self.adapter = adapter
+        processes = own(self.core, "processes")
         self.processes = [each for each in processes if hasattr(each, "sentinel")] if type(processes) is list else []
         self.mailboxes = Mailboxes(process.pid for process in self.processes) if self.processes else None
+
+    @property
+    def core(self) -> Any:
+        return self.adapter.layers[-1]
 
     def _dead(self, error: Exception) -> list[int]:
         """The workers behind a broken pipe."""

@@ -1,5 +1,17 @@
 """The command line. Exit status 0 is for no errors, 1 for errors found, and 2 for a wrong call."""
 
-from .commands import main
+from __future__ import annotations
 
-__all__ = ["main"]
+import sys
+from collections.abc import Sequence
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["run"]:  # it must not import NumPy before the script does
+        from .run import run_command
+
+        return run_command(words[1:])
+    from .commands import other_command
+
+    return other_command(words)

@@ -33,7 +33,7 @@ from .targets import load_target
 from .terminal import emit, prints_to_stderr, progress
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def other_command(argv: Sequence[str]) -> int:
     parser = build_parser()
     arguments, rest = parser.parse_known_args(argv)
     if arguments.command == "training":

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 
+_RUN = "run a script with all its environments guarded, and explain its crash"
 _TARGET = "a registered id, module:factory or file.py:factory"
 
 
@@ -24,11 +25,26 @@ def _codes(text: str) -> list[str]:
 
 
 def _add_levels(parser: Parser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--strict", action="store_true", help="make errors of warnings")
     meanings = {"select": "check only these", "ignore": "skip these", "warn": "warn on these", "error": "fail on these"}
     for name, meaning in meanings.items():
         parser.add_argument(f"--{name}", type=_codes, action="extend", metavar="CODES", help=f"{meaning}, with commas")
+
+
+def _add_report_flags(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    _add_levels(parser)
+
+
+def run_parser() -> Parser:
+    """For the words before the script. Those after it are the script's own."""
+    usage = "envguard run [flags] (SCRIPT | -m MODULE) [its arguments]"
+    parser = Parser(prog="envguard run", usage=usage, description=_RUN)
+    parser.add_argument("--report", metavar="FILE", help="write the report there, as JSON")
+    parser.add_argument("--save-to", metavar="FOLDER", help="save the episode of each error there")
+    parser.add_argument("--max-episode-steps", type=int, metavar="L", help="the longest legal episode")
+    _add_levels(parser)
+    return parser
 
 
 def _add_target(parser: Parser) -> None:
@@ -41,6 +57,8 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"envguard {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
+    commands.add_parser("run", help=_RUN)
+
     check = commands.add_parser("check", help="audit an environment, and try it in worker processes")
     _add_target(check)
     check.add_argument("--steps", type=int, metavar="N", help="about how many steps to explore (2000)")
@@ -48,14 +66,14 @@ def build_parser() -> Parser:
     check.add_argument("--max-episode-steps", type=int, metavar="L", help="the longest legal episode")
     check.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each phase in a worker (60)")
     check.add_argument("--save-to", metavar="FOLDER", help="save the episode of each error there")
-    _add_levels(check)
+    _add_report_flags(check)
 
     training = commands.add_parser("training", help="check a trainer's sizes")
     training.add_argument("trainer", metavar="TRAINER", help="such as sb3.PPO, skrl.PPO, verl or tensorforce")
     training.add_argument("settings", nargs="*", metavar="key=value", help="as in a launch script")
     training.add_argument("--num-envs", type=int, metavar="N", help="the number of environments")
     training.add_argument("--max-episode-steps", type=int, metavar="L", help="the longest episode")
-    _add_levels(training)
+    _add_report_flags(training)
 
     replay = commands.add_parser("replay", help="play a saved episode again")
     replay.add_argument("file", metavar="FILE", help="from save_to= or error.save()")

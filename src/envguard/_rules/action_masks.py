@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from .._adapters.call import Call
+from .._adapters.call import ABSENT, Call
 from .._episodes.agents import SparseEpisode, entry
 from .._episodes.events import ALL_FAST, Fast, Findings
 from .._finding import CALLER, ENVIRONMENT, RETURNED, WAS_GIVEN, Finding, error, warning
@@ -102,6 +102,18 @@ class ActionMasks(Rule):
             if not mask[part][picks.item(axis) - start] and any(mask[part]):
                 return masked_action(picks, axis, path, choices.allowed(mask, axis), agent=agent)
         return None
+
+    def verdict_on(self, action: Any, asked_mask: Callable[[], Any] | None) -> str | None:
+        """For a step that crashed: how its action goes against the mask, if it does."""
+        if action is ABSENT or self.adapter.size is not None:
+            return None
+        if asked_mask and not self.masks and self.choices(None):
+            if (mask := asked_mask()) is None:
+                return "which was chosen without calling the environment's action_masks()"
+            if flat := flat_mask(mask):
+                self.masks[None] = "action_masks()", flat
+        ruled_out = (agent for agent, each in self.episode.actions(action) if self.ruled_out(agent, each))
+        return next((f"which {self.masks[agent][0]} rules out" for agent in ruled_out), None)
 
     def take_all(self, observations: Any, infos: Any, agents: Any) -> list[Finding]:
         if not isinstance(self.episode, SparseEpisode):  # there a mask holds until the agent is observed again

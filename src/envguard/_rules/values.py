@@ -19,7 +19,7 @@ from .base import Context, Rule
 
 _NOT_CONVERTED: dict[str, Any] = {
     "cause": "the observations in the batch do fit, so a wrapper or the vector converts those and not this one",
-    "fix": "convert the final observation in that wrapper too, or have the sub-environment return what its space declares",
+    "fix": "convert the final observation in that wrapper too, or make the sub-environment fit its space",
 }
 
 

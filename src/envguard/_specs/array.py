@@ -108,11 +108,20 @@ class Array(Spec):
             rule = f"{wanted[0]} sub-environments need shape {wanted}"
         else:
             rule = f"{site.space_name} " + (f"has shape {wanted}" if wanted else "holds one number, of shape ()")
-        if site.is_action:
+        cause = _why_wrong_shape(shape, wanted, self.batched)
+        if (
+            site.is_action
+            and self.kind == "Discrete"
+            and shape == (*wanted, int(self.high.max() - self.low.min()) + 1)
+            and shape[-1] > 1
+        ):
+            cause = f"{site.space_name} is Discrete, and this looks like one score for each choice"
+            fix = "send the index of one choice: scores.argmax(-1), or a sample"
+        elif site.is_action:
             fix = f"send shape {wanted}" if wanted else "send one number, such as action.item()"
         else:
             fix = f"return shape {wanted}, or declare shape {shape[self.batched :]} in {site.space_name}"
-        text, cause = f"{site.subject} of shape {shape}, but {rule}", _why_wrong_shape(shape, wanted, self.batched)
+        text = f"{site.subject} of shape {shape}, but {rule}"
         return site.finding("shape", text, expected=str(wanted), actual=str(shape), cause=cause, fix=fix)
 
     def safe_range(self, dtype: np.dtype[Any], site: Site) -> Range | None:

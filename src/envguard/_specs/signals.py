@@ -6,6 +6,7 @@ import math
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import countOf
 from typing import Any
 
@@ -66,14 +67,7 @@ class Reward(Spec):
         return None
 
     def _bounds(self, site: Site) -> tuple[float, float]:
-        """The numbers that are fine in any of the NUMBER_TYPES."""
-        spec = Array("Box", (), _FLOAT)
-        ranges = [safe for dtype in ("f8", "f4", "i8") if (safe := spec.safe_range(np.dtype(dtype), site))]
-        if self.size is not None or any(safe.integers_only for safe in ranges):
-            return math.inf, -math.inf
-        return max([-1e308, *(float(safe.low) for safe in ranges)]), min(
-            [1e308, *(float(safe.high) for safe in ranges)]
-        )
+        return _safe_numbers(site) if self.size is None else (math.inf, -math.inf)
 
     def matcher(self, site: Site) -> Test:
         low, high = self._bounds(site)
@@ -194,6 +188,16 @@ class Info(Spec):
 
     def condition_of_all(self, entries: str, site: Site, name: Namer) -> str:
         return f"({_are_all(dict, entries, name)} or {super().condition_of_all(entries, site, name)})"
+
+
+@lru_cache(64)
+def _safe_numbers(site: Site) -> tuple[float, float]:
+    """The least and the greatest number that the active rules accept in any of the NUMBER_TYPES."""
+    spec = Array("Box", (), _FLOAT)
+    ranges = [safe for dtype in ("f8", "f4", "i8") if (safe := spec.safe_range(np.dtype(dtype), site))]
+    if any(safe.integers_only for safe in ranges):
+        return math.inf, -math.inf
+    return max([-1e308, *(float(safe.low) for safe in ranges)]), min([1e308, *(float(safe.high) for safe in ranges)])
 
 
 def flag_kind(flag: Any, size: int | None = None) -> str:

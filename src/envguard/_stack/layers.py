@@ -62,15 +62,6 @@ def first_own(layers: list[Any], name: str) -> Any:
     return next((value for value in found if value is not _MISSING), None)
 
 
-def is_a(layer: Any, *class_names: str) -> bool:
-    return not _class_names(type(layer)).isdisjoint(class_names)  # type: ignore[arg-type]
-
-
-@lru_cache(256)
-def _class_names(cls: Any) -> frozenset[str]:
-    return frozenset(base.__name__ for base in cls.__mro__)
-
-
 def shows_reset(env: Any) -> bool:
     """Whether an order-enforcing wrapper in the stack has seen a reset."""
     layers = layers_of(env)

@@ -61,8 +61,14 @@ def _takes(method: Any, keyword: str) -> bool:
 def _unpacking_layer(error: Exception, layers: list[Any], method: str) -> int | None:
     """The position of the wrapper that raised while it unpacked what the layer below it returned."""
     frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
-    source = "".join(linecache.getline(frame.f_code.co_filename, number) for number in range(line, line + 8))
-    if frame.f_code.co_name != method or (source and f".{method}(" not in source):
+    lines = linecache.getlines(frame.f_code.co_filename)
+    source = "".join(lines[line - 1 : line + 7])
+    if name := re.match(r".*= *(\w+)\n", source):  # the result was given a name first
+        source = "".join(each for each in lines[frame.f_code.co_firstlineno : line] if f" {name[1]} = " in each)
+        source = source or "another value"
+    if frame.f_code.co_name != method or (
+        source and not re.search(rf"\.{method}\(|_{method}_passive_checker\(", source)
+    ):
         return None
     return next((index for index, layer in enumerate(layers[:-1]) if layer is frame.f_locals.get("self")), None)
 

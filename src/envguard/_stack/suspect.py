@@ -9,9 +9,9 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from .._libraries import package_of
+from .._libraries import is_a, package_of
 from .._text import type_name
-from .layers import is_a, own
+from .layers import own
 
 _RESULT_INDEX = {"obs": 0, "reward": 1}
 _CONVERTER = {"obs": "ObservationWrapper", "reward": "RewardWrapper"}

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from .._finding import Finding
 from .._levels import LevelOptions, Levels
-from .._libraries import is_instance
+from .._libraries import is_a, is_instance
 from .._message import Place
 from .._options import positive_count
 from .._report import Inspection, Report
-from .._stack.layers import is_a
 from .._text import show, type_name
 from . import environment
 from .config import Found, flatten, look_up

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._finding import Finding
+from .._libraries import is_a
 from .._snapshots import plain_text
-from .._stack.layers import is_a, layers_of
+from .._stack.layers import layers_of
 from .._text import show, type_name
 
 _ABSENT = "not set"

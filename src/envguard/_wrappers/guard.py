@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dis
 import functools
 import inspect
+import sys
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +14,9 @@ import gymnasium
 
 from .._adapters.choice import kind_of, why_unguardable
 from .._checker.checker import Checker
-from .._errors import GuardError
+from .._crashes.attributes import explain_attribute
+from .._errors import GuardError, add_cause
+from .._message import Place, describe
 from .._old_pickles import converted, own_attributes
 from .._options import GuardOptions, Options
 from .._text import type_name
@@ -20,6 +25,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __tracebackhide__ = True
+
+_ATTRIBUTE_READS = {dis.opmap.get(name) for name in ("LOAD_ATTR", "LOAD_METHOD")}
 
 
 class _Lease:
@@ -108,7 +115,19 @@ class Guard:
             return getattr(self, name)
         if name in self._guard_names or name.startswith("__"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self.env, name)
+        try:
+            return getattr(self.env, name)
+        except AttributeError as error:
+            # Only for a read like `env.name`. It is a call that asks in hasattr(), and that expects no for an answer.
+            frame = sys._getframe(1 + (type(self).__getattr__ is not Guard.__getattr__))
+            if frame.f_code.co_code[frame.f_lasti] in _ATTRIBUTE_READS:
+                self._explain_attribute(error, name)
+            raise
+
+    def _explain_attribute(self, error: AttributeError, name: str) -> None:
+        with contextlib.suppress(Exception):
+            if (cause := explain_attribute(self.env, name)) and self._checker.reporter.levels[cause.code]:
+                add_cause(error, describe(cause, "warning", Place()))
 
     def _is_own(self, name: str) -> bool:
         # A patched `step` that calls the old one would loop for ever if it went to the environment below.

@@ -1,0 +1,35 @@
+"""The words of `envguard run`."""
+
+from __future__ import annotations
+
+import os
+
+from .._watch.script import run
+from .parser import run_parser
+
+_WITHOUT_VALUE = ("--strict", "--help", "-h")
+
+
+def run_command(words: list[str]) -> int:
+    parser, end = run_parser(), 0
+    while end < len(words) and words[end].startswith("-") and not words[end].startswith("-m") and words[end] != "--":
+        end += 1 if words[end] in _WITHOUT_VALUE or "=" in words[end] else 2
+    options = {
+        name: value for name, value in vars(parser.parse_args(words[:end])).items() if value not in (None, False)
+    }
+    report, rest = options.pop("report", None), words[end + (words[end : end + 1] == ["--"]) :]
+    is_module = bool(rest) and rest[0].startswith("-m")
+    if is_module:
+        rest = [*filter(None, [rest[0][2:]]), *rest[1:]]
+    if not rest:
+        parser.error("name a script, or a module after -m")
+    if report and os.path.isdir(report):
+        parser.error(f"--report takes the name of a file, but {report} is a folder")
+    if options:
+        from .._options import Options
+
+        try:
+            Options.parse(**options)
+        except (TypeError, ValueError) as error:
+            parser.error(str(error))
+    return run(rest[0], is_module, rest[1:], options, report)

@@ -1,0 +1,61 @@
+"""Codes for the causes of exceptions that envguard did not raise. They are added to the exception, and never raised."""
+
+from .._finding import CALLER, ENVIRONMENT, SETUP, warning
+
+CODES = {
+    "crash.unpack": warning(
+        CALLER,
+        "The loop unpacks the result of `step` or `reset` as if it came from another interface.",
+        "unpack the values that this interface returns",
+    ),
+    "crash.reset_pair": warning(
+        CALLER,
+        "The `(observation, info)` pair from `reset` was used as the observation.",
+        "write observation, info = env.reset()",
+    ),
+    "crash.attribute": warning(
+        CALLER,
+        "An attribute was read from a wrapper, and only a layer inside it has it.",
+        "read it from env.unwrapped",
+    ),
+    "crash.removed": warning(
+        CALLER,
+        "The code uses a part of the old Gym interface that has been removed.",
+        "use reset(seed=...), and choose render_mode when you build the environment",
+    ),
+    "crash.vector": warning(
+        CALLER,
+        "The flags or infos of a vector environment were used like those of one environment.",
+        "take one element for each sub-environment",
+    ),
+    "crash.info_key": warning(
+        CALLER, "The code reads an info key of an older release.", "read the value from where it is now"
+    ),
+    "crash.finished_agent": warning(
+        CALLER, "The code reads the entry of an agent that has finished.", "loop over env.agents, not possible_agents"
+    ),
+    "crash.action": warning(
+        ENVIRONMENT,
+        "The environment crashed on a legal action, because of the form in which it came.",
+        "convert the action at the start of step",
+    ),
+    "crash.masked_action": warning(
+        CALLER,
+        "The environment crashed on an action that was chosen without its mask.",
+        "apply the mask wherever an action is chosen, in evaluation too",
+    ),
+    "crash.network": warning(
+        SETUP, "The network does not fit the observation.", "size the first layer from env.observation_space"
+    ),
+    "crash.saved_model": warning(
+        SETUP,
+        "A model was trained on other observations than this environment gives.",
+        "build the environment with the settings and wrappers of the training run, or train again",
+    ),
+    "crash.interface": warning(
+        SETUP, "The environment was given to code for another interface.", "convert the environment first"
+    ),
+    "crash.worker": warning(
+        ENVIRONMENT, "A worker process failed, and the parent saw only a lost connection.", "fix the worker's own error"
+    ),
+}

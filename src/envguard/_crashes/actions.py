@@ -1,0 +1,60 @@
+"""An environment that crashes on the action that it was given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._finding import CALLER, Finding
+from .._specs.tensors import is_array, library_of
+from .._text import show, type_name
+from .scene import Scene
+
+
+def _actions(scene: Scene) -> list[Any]:
+    if scene.call is None or scene.call.name != "step" or not scene.frames:
+        return []
+    action = scene.call.action
+    return list(action.values()) if type(action) is dict else [action]
+
+
+def masked_action(scene: Scene) -> Finding | None:
+    if not scene.mask_says or not (actions := _actions(scene)):
+        return None
+    is_refused = scene.last.instruction == "RAISE_VARARGS"
+    if not (is_refused or any(scene.deepest[0].mentions(action) for action in actions)):
+        return None
+    return Finding("crash.masked_action", f"step() crashed on the action {show(scene.call.action)}, {scene.mask_says}")  # type: ignore[union-attr]
+
+
+def unusual_action(scene: Scene) -> Finding | None:
+    for action in _actions(scene):
+        frame = scene.deepest[0]
+        is_tested = any(frame.value_of(node) is action for node in frame.tested())
+        if is_tested and is_array(action) and "ambiguous" in str(scene.error):
+            text = "step() tests the truth of the action, and an array of several numbers has no one truth value"
+            return Finding("crash.action", text, fix="to ask whether there is an action, write `action is None`")
+        form = frame.mentions(action) and _unusual_form(action)
+        # The complaint must be about that form, since a line that uses the action can fail for many reasons.
+        if form and (
+            type_name(action) in str(scene.error).replace(repr(action), "")
+            or (library_of(action) and type(scene.error) is KeyError)
+        ):
+            convert = "np.asarray(action)" if type(action) is list else "action.item()"
+            convert = "action.detach().cpu().numpy()" if library_of(action) and action.ndim else convert
+            text = f"step() crashed on the action {show(action)}, which is in action_space but came as {form}"
+            cause = "model.predict() and argmax() give actions in this form" if type(action) is not list else None
+            fault = CALLER if library_of(action) else None
+            return Finding("crash.action", text, cause=cause, fix=f"convert it first: action = {convert}", fault=fault)
+    return None
+
+
+def _unusual_form(action: Any) -> str | None:
+    if library_of(action):
+        return f"a {type_name(action)}"
+    if type(action) is np.ndarray and not action.ndim:
+        return "a 0-d array, not as a Python number"
+    if isinstance(action, np.integer):
+        return "a NumPy integer, not as a Python int"
+    return "a list, not as an array" if type(action) is list else None

@@ -1,0 +1,60 @@
+"""Attributes that a wrapper does not forward, and parts of the old Gym interface that are gone."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from .._finding import Finding
+from .._stack.layers import layers_of
+from .._text import type_name
+from .frames import UNKNOWN, static
+from .scene import Scene, kind
+
+
+def missing_attribute(scene: Scene) -> Finding | None:
+    error = scene.error
+    return explain_attribute(error.obj, error.name) if isinstance(error, AttributeError) and kind(error.obj) else None
+
+
+def explain_attribute(env: Any, name: Any) -> Finding | None:
+    layers = layers_of(env)
+    if type(name) is not str or _has(env, name):
+        return None
+    if owner := [layer for layer in layers[1:] if _has(layer, name)][:1]:
+        text = f"the wrapper {type_name(env)} has no attribute {name!r}, but {type_name(owner[0])} inside it has"
+        cause = (
+            "wrappers do not forward private attributes"
+            if name[0] == "_"
+            else "since Gymnasium 1.0, wrappers do not forward attributes"
+        )
+        fix = f"write env.unwrapped.{name}" if owner[0] is layers[-1] else f'write env.get_wrapper_attr("{name}")'
+        return Finding("crash.attribute", text, cause=cause, fix=fix)
+    if name == "seed":
+        text = f"{type_name(env)} has no seed() method, since Gym 0.26 and PettingZoo removed it"
+        return Finding("crash.removed", text, fix="pass the seed to reset: env.reset(seed=seed)")
+    subs = static(layers[-1], "envs")
+    if type(subs) is list and subs and any(_has(layer, name) for layer in layers_of(subs[0])):
+        text = (
+            f"the vector environment {type_name(env)} has no attribute {name!r}, but each of its sub-environments has"
+        )
+        holder, method = ("env", "env_method") if kind(env) == "sb3" else ("env.unwrapped", "call")
+        fix = f'write {holder}.get_attr("{name}"), or {holder}.{method}("{name}") for a method'
+        return Finding("crash.attribute", text, fix=fix)
+    return None
+
+
+def _has(layer: Any, name: str) -> bool:
+    return inspect.getattr_static(layer, name, UNKNOWN) is not UNKNOWN
+
+
+def removed_render_mode(scene: Scene) -> Finding | None:
+    call = scene.call
+    # With no frame below the call, it was the arguments themselves that were refused.
+    if call is None or call.name != "render" or type(scene.error) is not TypeError or scene.frames:
+        return None
+    mode = (call.kwargs or {}).get("mode", call.args[0] if call.args else None)
+    if type(mode) is not str:
+        return None
+    text = f"render() was given the mode {mode!r}, but since Gym 0.26 it takes no arguments"
+    return Finding("crash.removed", text, fix=f"build the environment with render_mode={mode!r}, and call env.render()")

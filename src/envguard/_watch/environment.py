@@ -1,0 +1,148 @@
+"""The state of one watched environment. It lives outside the environment, and does not keep it alive."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from .._adapters.choice import kind_of, why_unguardable
+from .._checker.checker import Checker
+from .._crashes.scene import Seen
+from .._errors import GuardError
+from .._options import Options
+from .._stack.layers import first_own, is_guard, layers_of, name_of, own
+from .calls import IN_ENVIRONMENT, IN_VECTOR, OUTSIDE, Calls
+
+__tracebackhide__ = True
+
+_MOST_RESETS = 1000
+
+
+def depth_of(env: Any) -> int:
+    """An environment that cannot be guarded has no depth, so that those inside it are checked in its place."""
+    if why_unguardable(env):
+        return OUTSIDE
+    return IN_VECTOR if kind_of(env) in ("vector", "sb3") else IN_ENVIRONMENT
+
+
+class Unchecked:
+    """It passes calls on, and counts them if it has a tally."""
+
+    def __init__(self, depth: int, tally: Any = None) -> None:
+        self.depth, self.tally = depth, tally
+        self.is_busy = False
+        self.is_behind = False  # it was reset or stepped through another layer
+
+    def call(self, name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = method(*args, **kwargs)
+        if self.tally:
+            self.tally.steps += name in ("step", "step_wait")
+            self.tally.episodes += name in ("reset", "reset_wait")
+        return result
+
+    def release(self) -> None:
+        pass
+
+
+class Watched(Unchecked):
+    def __init__(
+        self, env: Any, options: Options, calls: Calls, tally: Any, allow: str, on_progress: Callable[[bool], None]
+    ) -> None:
+        super().__init__(depth_of(env), tally)
+        self.env, self.calls, self.on_progress = weakref.ref(env), calls, on_progress
+        self.target = SimpleNamespace()  # it holds the class's own method for the length of a call
+        self.checker = Checker(env, options, target=self.target)
+        self.checker.reporter.allow = allow
+        self.reset_pairs: deque[tuple[int, ...]] = deque(maxlen=_MOST_RESETS)
+        self.result: tuple[int, ...] = ()
+        self.is_behind = True
+        layers = layers_of(env)
+        self.layers = [id(layer) for layer in layers]
+        self.has_masks = self.depth == IN_ENVIRONMENT and any(hasattr(type(layer), "action_masks") for layer in layers)
+        if self.has_masks:
+            self.checker.reporter.asked_mask = self._asked_mask
+
+    def call(self, name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        checker, held = self.checker, self.target.__dict__
+        if name in ("step", "step_async", "observe", "last") and (kwargs or len(args) != 1):
+            if len(args) + len(kwargs) > 1 or not (kwargs or name == "last"):
+                self.is_behind = True  # a call with more arguments follows no interface that is known
+                return method(*args, **kwargs)
+            method, args, kwargs = _positional(method, kwargs), tuple(kwargs.values()) or (True,), {}
+        if self.is_behind:
+            self._catch_up(name)
+        held[name] = method
+        try:
+            result = checker.step(args[0]) if name == "step" else getattr(checker, name)(*args, **kwargs)
+        except GuardError as error:
+            raise error.with_traceback(None) from error.__cause__
+        finally:
+            held[name] = None
+        if name == "step" or name == "step_wait":
+            self.tally.steps += 1
+        elif name in ("reset", "reset_wait"):
+            self.tally.episodes += 1
+            if type(result) is tuple and len(result) == 2:
+                self.reset_pairs.append((id(result), *map(id, result)))
+            self._note_reset()
+        else:
+            if name == "close":
+                self.on_progress(True)
+            return result
+        self.result = (*map(id, result),) if type(result) is tuple else (id(result),)
+        if self.has_masks:
+            self._forget_masks()
+        return result
+
+    def _catch_up(self, name: str) -> None:
+        if name not in ("render", "close"):
+            self.is_behind = False
+            if not name.startswith("reset"):
+                self.checker.join()
+
+    def _note_reset(self) -> None:
+        """A stack around this environment has not seen the reset."""
+        for outer in list(self.calls.watched.values()) if len(self.calls.watched) < 64 else ():
+            outer.is_behind |= self.layers[0] in getattr(outer, "layers", ())[1:]
+        self.on_progress(False)
+
+    def _asked_mask(self) -> Any:
+        return next((mask for layer in self.layers if (mask := self.calls.masks.get(layer)) is not None), None)
+
+    def _forget_masks(self) -> None:
+        for layer in self.layers:
+            if layer in self.calls.masks:
+                self.calls.masks[layer] = None
+
+    def seen(self) -> Seen | None:
+        if self.env() is None:
+            return None
+        return self.checker.reporter.seen(reset_pairs=self.reset_pairs, result=self.result)
+
+    def release(self) -> None:
+        if not self.is_busy:
+            self.checker.release()
+
+
+def state_for(
+    env: Any, options: Options, calls: Calls, tally_for: Callable[[str, bool], Any], **more: Any
+) -> Unchecked:
+    depth, layers = depth_of(env), layers_of(env)
+    if depth == OUTSIDE:
+        return Unchecked(depth)
+    size = first_own(layers, "num_envs") if depth == IN_VECTOR else None
+    tally = tally_for(name_of(layers) + (f" with {size} sub-environments" if size else ""), depth == IN_VECTOR)
+    subs = own(layers[-1], "envs") if depth == IN_VECTOR else None
+    if any(map(is_guard, layers)):  # a guard of the script's own decides alone
+        return Unchecked(IN_ENVIRONMENT, tally)
+    if type(subs) is list and subs and any(map(is_guard, layers_of(subs[0]))):
+        return Unchecked(depth, tally)
+    return Watched(env, options, calls, tally, **more)
+
+
+def _positional(method: Callable[..., Any], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
+    """The call as it was made, for a checker that passes its one argument by position."""
+    return lambda argument: method(**dict.fromkeys(kwargs, argument))

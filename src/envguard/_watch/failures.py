@@ -1,0 +1,114 @@
+"""The message for an exception that ends a watched script or one of its workers."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from .._crashes import explain_crash
+from .._crashes.frames import static
+from .._crashes.scene import Scene, Seen
+from .._errors import GuardError, noted_cause
+from .._exits import how_it_ended, likely_cause
+from .._finding import SETUP, Finding
+from .._message import Place, describe
+from .._rollout.stacks import frames_of, stack_lines
+from .._text import show_exception
+from .._violation import Violation
+from .log import Log
+
+_LOST_ON_RAY = ("ActorDiedError", "RayActorError", "WorkerCrashedError", "ActorUnavailableError")
+
+
+def explained(error: BaseException, seen: list[Seen]) -> Violation | None:
+    """What the evidence in this process shows."""
+    if found := noted_cause(error):
+        return found
+    scene = Scene(error, seen)
+    finding = None if isinstance(error, GuardError) or not scene.frames else explain_crash(scene)
+    return None if finding is None else describe(finding, "warning", Place(context=(scene.deepest[0].place,)))
+
+
+def as_failure(error: BaseException, seen: list[Seen]) -> dict[str, Any]:
+    """A worker's exception as plain data."""
+    cause = error.violation if isinstance(error, GuardError) else explained(error, seen)
+    asked_for = [
+        frame.variables.get("env_id") for frame in Scene(error).frames if frame.package in ("gymnasium", "gym")
+    ]
+    return {
+        "raised": show_exception(error),
+        "stack": stack_lines(frames_of(error)),
+        "violation": cause and vars(cause),
+        "env_id": next((each for each in asked_for if type(each) is str), None)
+        if "NotFound" in type(error).__name__
+        else None,
+    }
+
+
+def workers_cause(error: BaseException, logs: list[Log]) -> Violation | None:
+    """The worker's own cause, if the parent's exception is that of a worker that was lost."""
+    scene = Scene(error.__cause__ if isinstance(error, GuardError) and error.__cause__ else error)
+    failed = [log for log in logs if log.failure]
+    if any(frame.package == "ray" for frame in scene.frames[-1:]):
+        failed = failed if _is_from_ray_worker(scene.error) else []
+    elif dead := _dead_workers(scene):
+        pids = [process.pid for process in dead]
+        failed = [log for log in failed if log.pid in pids]
+        if not failed and (code := next((each.exitcode for each in dead if each.exitcode), None)):
+            text = f"a worker {how_it_ended(code)}, which the parent saw as {show_exception(scene.error)}"
+            return describe(Finding("crash.worker", text, cause=likely_cause(code)), "warning", Place())
+    else:
+        return None
+    # The others may have failed only because the first one did.
+    failures = sorted((log.failure for log in failed if log.failure), key=lambda each: _is_lost_pipe(each["raised"]))
+    return _worded(failures[0]) if failures else None
+
+
+def _is_lost_pipe(raised: str) -> bool:
+    return raised.startswith(("EOFError", "BrokenPipeError", "ConnectionResetError"))
+
+
+def _is_from_ray_worker(error: BaseException) -> bool:
+    names = {cls.__name__ for cls in type(error).__mro__}
+    return not names.isdisjoint((*_LOST_ON_RAY, "RayTaskError"))
+
+
+def _dead_workers(scene: Scene) -> list[Any]:
+    """The processes that have ended behind the connection that failed."""
+    is_pipe = isinstance(scene.error, EOFError | ConnectionError) and scene.frames
+    if not is_pipe or not scene.last.file.endswith(os.path.join("multiprocessing", "connection.py")):
+        return []
+    from multiprocessing.connection import wait
+    from multiprocessing.process import BaseProcess
+
+    values = [value for frame in scene.frames for value in frame.variables.values()]
+    values += [
+        static(frame.variables.get("self"), name) for frame in scene.frames for name in ("process", "processes", "ps")
+    ]
+    values += [item for value in values if type(value) in (list, tuple) for item in value[:1024]]
+    processes = {each for each in values if issubclass(type(each), BaseProcess) and each._popen is not None}
+    if not processes:
+        return []
+    ended = wait([process.sentinel for process in processes], timeout=5)  # the pipe closes before the process has ended
+    for process in (process for process in processes if process.sentinel in ended):
+        process.join(5)
+    return [process for process in processes if process.exitcode is not None]
+
+
+def _worded(failure: dict[str, Any]) -> Violation:
+    if failure["violation"]:
+        return Violation(**failure["violation"])
+    cause = fix = fault = None
+    registry = getattr(sys.modules.get("gymnasium"), "registry", {})
+    if failure["env_id"] in registry:
+        cause = f"{failure['env_id']} is registered in the parent process only, and a spawned worker starts afresh"
+        fix, fault = "register it at the top of the module, outside the main guard, or inside the factory", SETUP
+    elif "bootstrapping phase" in failure["raised"]:
+        cause, fault = "each spawned worker imports the script, which starts workers again", SETUP
+        fix = 'put everything but imports and definitions under if __name__ == "__main__":'
+    stack = () if cause else tuple(map(tuple, failure["stack"]))
+    finding = Finding(
+        "crash.worker", f"a worker raised {failure['raised']}", cause=cause, fix=fix, fault=fault, details=stack
+    )
+    return describe(finding, "warning", Place())

@@ -1,0 +1,282 @@
+"""`watch`."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from .._violation import Violation
+from .calls import OUTSIDE, Calls
+from .classes import watch_classes
+from .log import Log, read_logs
+from .patches import Patches
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from .._options import GuardOptions
+    from .._report import Report
+
+__tracebackhide__ = True
+
+KEYWORD_ALLOW, FLAG_ALLOW = 'ignore=["{}"]', "--ignore {}"
+
+# Ray's workers on this machine inherit these from the script that starts it.
+_SETTINGS, _RAY_HOOK = "ENVGUARD_WATCH", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
+
+_running: list[Watch] = []
+
+
+class Watch:
+    """What `envguard.watch` returns. A watch that is started inside another takes over until it stops."""
+
+    def __init__(self, options: dict[str, Any], allow: str = KEYWORD_ALLOW, parent: str | None = None) -> None:
+        """`parent` is the folder of the watch in the parent process, if this one is in a worker."""
+        self._options, self._allow, self._parsed = options, allow, None
+        if options:
+            self._options = {**options, **self._parse().plain()}
+        self._folder = parent or tempfile.mkdtemp(prefix="envguard-")
+        self._log, self._is_worker = Log(parent), parent is not None
+        self._calls = Calls(self._begin)
+        self._explained: Any = None  # the id of the last exception that was explained
+        if _running:
+            _running[-1]._unpatch()
+        _running.append(self)
+        self._patch()
+        atexit.register(self.stop)
+
+    def __enter__(self) -> Watch:
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is not None:
+            self._add_note(error)
+        self.stop()
+
+    def stop(self) -> None:
+        """Leave every class as it was. The report stays."""
+        if self not in _running:
+            return
+        if _running[-1] is self:
+            self._unpatch()
+            if len(_running) > 1:
+                _running[-2]._patch()
+        _running.remove(self)
+        atexit.unregister(self.stop)
+        self._calls.stop()
+        self._log.write()
+        if not self._is_worker and self._log.pid == os.getpid():
+            self._log = self._merged_log()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    @property
+    def report(self) -> Report:
+        """What has been found so far in every environment, those of workers included."""
+        from .summary import report_of
+
+        return report_of(self._merged_log())
+
+    def __repr__(self) -> str:
+        return repr(self.report)
+
+    def _merged_log(self) -> Log:
+        merged = Log()
+        for log in (self._log, *(() if self._is_worker else read_logs(self._folder))):
+            merged.merge(log)
+        return merged
+
+    # Patching.
+
+    def _patch(self) -> None:
+        patches = self._patches = Patches()
+        if os.environ.get("ENVGUARD", "").strip().lower() != "off":
+            watch_classes(patches, self._calls.intercept)
+        patches.on_import("multiprocessing.spawn", self._follow_spawn)
+        patches.on_import("multiprocessing.process", self._follow_processes)
+        patches.on_import("ray", self._follow_ray)
+        self._variables: dict[str, str] = {}
+        self._excepthook, sys.excepthook = sys.excepthook, self._on_uncaught
+        self._shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        if self._shell:
+            self._shell.events.register("post_run_cell", self._after_cell)
+
+    def _unpatch(self) -> None:
+        self._patches.undo()
+        for name in self._variables:
+            os.environ.pop(name, None)
+        if sys.excepthook == self._on_uncaught:
+            sys.excepthook = self._excepthook
+        if self._shell:
+            self._shell.events.unregister("post_run_cell", self._after_cell)
+
+    def _parse(self) -> Any:
+        from .._options import Options
+
+        self._parsed = self._parsed or Options.parse(**self._options)  # type: ignore[assignment]
+        return self._parsed
+
+    def _begin(self, env: Any) -> Any:
+        from .._checker import reporter
+        from .environment import state_for
+
+        reporter.listeners.add(_on_violation)
+        return state_for(
+            env, self._parse(), self._calls, self._log.tally, allow=self._allow, on_progress=self._progress
+        )
+
+    def _progress(self, now: bool) -> None:
+        self._log.write(now)
+
+    # Workers.
+
+    def _settings(self) -> dict[str, Any]:
+        plain = {name: value for name, value in self._options.items() if name not in ("rules", "on_violation")}
+        return {"options": plain, "allow": self._allow, "parent": self._folder}
+
+    def _follow_spawn(self, spawn: ModuleType) -> None:
+        prepare = spawn.get_preparation_data
+        self._patches.set(spawn, "get_preparation_data", lambda name: {**prepare(name), "envguard": _Starter(self)})
+
+    def _follow_processes(self, module: ModuleType) -> None:
+        bootstrap = module.BaseProcess._bootstrap
+
+        def bootstrap_watched(process: Any, *args: Any, **kwargs: Any) -> Any:
+            self._become_worker()
+            run = process.run
+
+            def run_watched() -> None:
+                try:
+                    run()
+                except Exception as error:
+                    self._note_failure(error)
+                    raise
+                finally:
+                    self._log.write()
+
+            process.run = run_watched
+            return bootstrap(process, *args, **kwargs)
+
+        self._patches.set(module.BaseProcess, "_bootstrap", bootstrap_watched)
+
+    def _become_worker(self) -> None:
+        """A forked process has its parent's counts."""
+        if self._log.pid != os.getpid():
+            self._is_worker, self._log = True, Log(self._folder)
+            self._calls.nesting.depth = OUTSIDE
+            self._calls.watched.clear()
+
+    def _follow_ray(self, ray: ModuleType) -> None:
+        wanted = {_SETTINGS: json.dumps(self._settings()), _RAY_HOOK: "envguard.watch"}
+        self._variables = {name: value for name, value in wanted.items() if name not in os.environ}
+        os.environ.update(self._variables)
+
+    def _note_failure(self, error: BaseException) -> None:
+        with contextlib.suppress(Exception):
+            from .failures import as_failure
+
+            self._log.failure = as_failure(error, self._seen())
+            self._log.write()
+
+    # Crashes.
+
+    def _seen(self) -> list[Any]:
+        states = [state for state in reversed(list(self._calls.watched.values())) if hasattr(state, "seen")]
+        return list(filter(None, (state.seen() for state in states)))
+
+    def _cause_of(self, error: BaseException) -> str | None:
+        """The message to show below the exception, if there is one that the exception does not have already."""
+        if not isinstance(error, Exception) or self._explained == id(error) or "numpy" not in sys.modules:
+            return None
+        self._explained = id(error)
+        try:
+            from .failures import explained, workers_cause
+
+            in_worker = workers_cause(error, read_logs(self._folder))
+            cause = in_worker or explained(error, self._seen())
+            if cause is None or self._parse().levels.of(cause.code) is None:
+                return None
+            self._log.add(cause)
+            if in_worker and type(error).__module__ != "envguard":  # Ray buries it in a long message of its own
+                return cause.message
+            shown = "\n".join([str(error), *(getattr(error, "__notes__", ()) if sys.version_info >= (3, 11) else ())])
+            return None if cause.message.partition("\n")[0] in shown else cause.message
+        except Exception:  # a failure here must not hide the user's exception
+            return None
+
+    def _add_note(self, error: BaseException) -> None:
+        if message := self._cause_of(error):
+            getattr(error, "add_note", _show)(message)  # Python 3.10 has no notes
+
+    def _on_uncaught(self, kind: Any, error: BaseException, traceback: Any) -> None:
+        self._excepthook(kind, error, traceback)
+        if self._is_worker:
+            self._note_failure(error)
+        else:
+            _show(self._cause_of(error))
+
+    def _after_cell(self, result: Any) -> None:
+        _show(result.error_in_exec and self._cause_of(result.error_in_exec))
+
+
+class _Starter:
+    """Unpickling it starts the watch in a spawned worker, before the worker imports the script."""
+
+    def __init__(self, parent: Watch) -> None:
+        self.parent = parent
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rules = self.parent._options.get("rules")
+        return _start_in_worker, (self.parent._settings(), _pickled(rules) if rules else None)
+
+
+def _pickled(rules: Any) -> bytes | None:
+    import cloudpickle
+
+    with contextlib.suppress(Exception):  # a rule that cannot be sent applies in the parent only
+        return cloudpickle.dumps(rules)  # type: ignore[no-any-return]
+    return None
+
+
+def _start_in_worker(settings: dict[str, Any], rules: bytes | None) -> None:
+    import pickle
+
+    if rules:
+        with contextlib.suppress(Exception):
+            settings["options"]["rules"] = pickle.loads(rules)
+    Watch(**settings)
+
+
+def _on_violation(violation: Violation | BaseException) -> None:
+    """It hears from every guard, the script's own too, of its findings and of its environment's exceptions."""
+    for running in _running[-1:]:
+        if isinstance(violation, Violation):
+            running._log.add(violation)
+            running._log.write()
+        elif running._is_worker:
+            running._note_failure(violation)
+
+
+def _show(message: str | None) -> None:
+    if message:
+        print(message, file=sys.stderr, flush=True)
+
+
+def watch(**options: Unpack[GuardOptions]) -> Watch:
+    """Guard every environment in this process and in its workers, until `stop()` or the end of the `with` block.
+
+    It takes the options of `wrap`. An exception that has its cause in an environment gets that cause below it.
+    """
+    if _running and _running[-1]._is_worker and not options:
+        return _running[-1]
+    is_ray_worker = os.path.basename(sys.argv[0] if sys.argv else "") == "default_worker.py"
+    if is_ray_worker and _SETTINGS in os.environ:
+        settings = json.loads(os.environ[_SETTINGS])
+        return Watch(**settings | {"options": options or settings["options"]})
+    return Watch(dict(options))

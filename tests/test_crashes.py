@@ -1,0 +1,242 @@
+"""The causes of raw exceptions. Each function is a small script, after a crash that users have reported."""
+
+import sys
+from collections import deque
+
+import gymnasium
+import numpy as np
+import pytest
+from envs import HAS_VECTOR_GUARD, Arena, Scripted, Table
+
+import envguard
+from envguard import _crashes
+
+CODES = {}
+
+
+def crash(code, needs_vectors=False):
+    def add(script):
+        if HAS_VECTOR_GUARD or not needs_vectors:
+            CODES[script] = code
+        return script
+
+    return add
+
+
+def reset(env):
+    env.reset(seed=0)
+    return env
+
+
+def vector(mode="NextStep"):
+    return reset(
+        gymnasium.vector.SyncVectorEnv([lambda: gymnasium.wrappers.TimeLimit(Scripted(), 1)] * 2, autoreset_mode=mode)
+    )
+
+
+@crash("crash.unpack")
+def result_is_named_first():
+    env = reset(Scripted())
+    result = env.step(0)
+    observation, reward, done, info = result
+
+
+@crash("crash.unpack")
+def aec_step_is_unpacked():
+    env = reset(Table())
+    observation, reward, done, info = env.step(1)
+
+
+@crash(None)
+def another_object_has_a_step():
+    class Scheduler:
+        def step(self):
+            return 1, 2, 3, 4, 5
+
+    env, scheduler = reset(Scripted()), Scheduler()
+    env.step(0)
+    a, b, c, d = scheduler.step()
+
+
+@crash("crash.reset_pair")
+def pair_indexes_a_table():
+    env = gymnasium.make("FrozenLake-v1")
+    state = env.reset()
+    np.zeros((16, 4))[state, :]
+
+
+@crash("crash.reset_pair")
+def pair_is_found_later_in_a_buffer():
+    env, buffer = Scripted(), deque()
+    state = env.reset()
+    for _ in range(3):
+        following = env.step(0)[0]
+        buffer.append((state, following))
+        state = following
+    np.array([transition[0] for transition in buffer], np.float32)
+
+
+@crash(None)
+def pair_is_indexed_rightly():
+    env = Scripted()
+    result = env.reset()
+    result[0].reshape(7)
+
+
+@crash("crash.attribute", needs_vectors=True)
+def limit_is_read_through_a_wrapper():
+    env = gymnasium.Wrapper(gymnasium.make("CartPole-v1"))
+    print(env._max_episode_steps)
+
+
+@crash(None)
+def attribute_is_misspelt():
+    print(gymnasium.make("CartPole-v1").observation_spaec)
+
+
+@crash("crash.removed")
+def seed_is_called():
+    Scripted().seed(0)
+
+
+@crash("crash.removed")
+def render_is_given_a_mode():
+    reset(gymnasium.make("CartPole-v1")).render("rgb_array")
+
+
+@crash("crash.vector", needs_vectors=True)
+def flags_are_combined_and_tested():
+    envs = vector()
+    _, _, terminated, truncated, _ = envs.step(np.zeros(2, int))
+    done = terminated | truncated
+    if done:
+        pass
+
+
+@crash(None, needs_vectors=True)
+def another_array_is_tested():
+    envs = vector()
+    _, rewards, terminated, truncated, _ = envs.step(np.zeros(2, int))
+    is_good = rewards > 0
+    if is_good:
+        pass
+
+
+@crash("crash.vector", needs_vectors=True)
+def infos_are_looped_over():
+    envs = vector("SameStep")
+    infos = envs.step(np.zeros(2, int))[4]
+    for info in infos:
+        info.keys()
+
+
+@crash("crash.info_key", needs_vectors=True)
+def final_info_is_read():
+    envs = vector()
+    infos = envs.step(np.zeros(2, int))[4]
+    infos["final_info"]
+
+
+@crash("crash.finished_agent")
+def every_possible_agent_is_paid():
+    env = reset(type("Falls", (Arena,), {"falls": {"red_1": 1}})())
+    for _ in range(2):
+        rewards = env.step(dict.fromkeys(env.agents, 1))[1]
+    rewards["red_1"]
+
+
+@crash(None)
+def own_dict_lacks_a_finished_agent():
+    env, totals = reset(type("Falls", (Arena,), {"falls": {"red_1": 1}})()), {}
+    env.step(dict.fromkeys(env.agents, 1))
+    totals["red_1"]
+
+
+class Moves(Scripted):
+    def step(self, action):
+        return {0: "stay"}[action]
+
+
+@crash("crash.action")
+def action_is_a_0_d_array():
+    reset(Moves()).step(np.array(0))
+
+
+@crash(None)
+def environment_lacks_one_move():
+    reset(Moves()).step(np.int64(1))
+
+
+@crash("crash.masked_action")
+def mask_is_asked_for_and_not_applied():
+    env = reset(type("Masked", (Moves,), {"action_masks": lambda self: [True, False, False]})())
+    env.action_masks()
+    env.step(1)
+
+
+@crash("crash.network")
+def weights_are_for_another_size():
+    env = Scripted()
+    observation, _ = env.reset()
+    weights = np.zeros((4, 2))
+    observation @ weights
+
+
+@crash("crash.interface")
+def space_method_is_used_as_a_space():
+    env = Arena()
+    print(env.observation_space.shape)
+
+
+@crash("crash.interface")
+def parallel_environment_is_iterated():
+    reset(Arena()).agent_iter()
+
+
+def causes(error):
+    return [note[1:].partition("]")[0] for note in getattr(error, "__notes__", ()) if note.startswith("[")]
+
+
+@pytest.mark.parametrize(("script", "code"), CODES.items(), ids=lambda value: getattr(value, "__name__", ""))
+def test_a_crash_under_watch(script, code):
+    with pytest.raises((AttributeError, LookupError, TypeError, ValueError)) as caught, envguard.watch() as watched:
+        script()
+    expected = [code] if code else []
+    assert [each.code for each in watched.report.violations] == expected
+    assert causes(caught.value) == expected or sys.version_info < (3, 11)
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "code"),
+    [
+        (lambda env: env.step(np.array(0)), TypeError, "crash.action"),
+        (lambda env: env.render(mode="human"), TypeError, "crash.removed"),
+        (lambda env: env.seed(0), AttributeError, "crash.removed"),
+    ],
+)
+@pytest.mark.parametrize("ignore", [(), "crash"])
+def test_a_crash_through_a_guard_keeps_its_type_and_gets_a_note(call, kind, code, ignore):
+    with pytest.raises(kind) as caught:
+        call(reset(envguard.wrap(Moves(), ignore=ignore)))
+    assert causes(caught.value) == ([] if ignore else [code])
+
+
+def test_a_failure_in_an_explainer_hides_nothing(monkeypatch):
+    monkeypatch.setattr(_crashes, "_EXPLAINERS", (lambda scene: 1 / 0,))
+    with pytest.raises(ValueError, match="unpack"), envguard.watch():
+        result_is_named_first()
+
+
+def test_no_code_of_the_users_is_run():
+    runs = []
+
+    class Holder:
+        @property
+        def env(self):
+            runs.append(True)
+            return reset(Scripted())
+
+    holder = Holder()
+    with pytest.raises(ValueError, match="unpack"), envguard.watch():
+        a, b = holder.env.step(0)
+    assert runs == [True]

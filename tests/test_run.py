@@ -1,0 +1,142 @@
+"""`envguard run`, and `pytest --envguard`."""
+
+import json
+import os
+import signal
+
+import pytest
+from envs import HAS_VECTOR_GUARD, needs_vectors
+from running import NEEDS_TRAINERS, SCRIPTS, assert_script_is_judged_right, python, run, written
+
+ONE_EPISODE = """
+    import gymnasium
+    env = gymnasium.make("Pendulum-v1")
+    env.reset(seed=0)
+    env.step([2.5])
+"""
+WORKERS = """
+    import os, sys, gymnasium, numpy as np
+
+    class Flaky(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 1, (1,))
+        action_space = gymnasium.spaces.Discrete(3)
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            if action == 2:
+                os._exit(9)
+            return np.zeros(1), 0.0, False, False, {}
+
+    if __name__ == "__main__":
+        envs = gymnasium.vector.AsyncVectorEnv([Flaky] * 2, context=sys.argv[1])
+        envs.reset()
+        envs.step(np.array([0, int(sys.argv[2])]))
+        envs.close()
+"""
+
+
+@pytest.mark.parametrize("path", [path for path in SCRIPTS if path not in NEEDS_TRAINERS], ids=lambda path: path.stem)
+def test_a_script(path, tmp_path):
+    if not HAS_VECTOR_GUARD and path.stem in ("offpolicy_single_file", "pick_task"):
+        pytest.skip("it crashes in this way from Gymnasium 1.1")
+    assert_script_is_judged_right(path, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import sys; print(sys.argv, sys.path[0], __name__, __file__, __spec__, sorted(globals()))",
+        "import sys; print('numpy' in sys.modules)",
+        "import sys; sys.exit(7)",
+        "import sys; sys.exit('no')",
+        "def broken(:",
+        "def f():\n    raise KeyError(1)\nf()",
+        "import os, signal; os.kill(os.getpid(), signal.SIGINT); signal.pause()",
+        "import atexit, pickle\nclass A: ...\natexit.register(lambda: print(pickle.loads(pickle.dumps(A))))",
+        "import builtins; print(builtins.customised)",
+    ],
+)
+@pytest.mark.parametrize("target", [["train.py"], ["-m", "train"]])
+def test_a_script_behaves_as_under_python(source, target, tmp_path):
+    written(tmp_path, source.replace("__spec__, ", "__spec__ and __spec__.name, "))
+    written(tmp_path, "import builtins; builtins.customised = True", "sitecustomize.py")
+    more = {"cwd": tmp_path, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    more["env"] = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+    bare, guarded = (call(*target, "--strict", "-m", "x", **more) for call in (python, run))
+    assert (guarded.returncode, guarded.stdout) == (bare.returncode, bare.stdout)
+    shown, _, summary = guarded.stderr.rpartition("envguard: ")
+    assert summary.startswith("nothing was checked")
+    if "SIGINT" in source or target[0] == "-m":
+        assert shown.splitlines()[-1:] == bare.stderr.splitlines()[-1:]
+    else:
+        assert shown == bare.stderr
+
+
+def test_a_missing_script_or_module(tmp_path):
+    for target in (["absent.py"], ["-m", "absent"]):
+        bare, guarded = python(*target, cwd=tmp_path), run(*target, cwd=tmp_path)
+        assert guarded.returncode == bare.returncode
+        assert bare.stderr.partition(": ")[2] in guarded.stderr
+
+
+@pytest.mark.parametrize("words", [[], ["--strict"], ["--ignore", "obs.bound", "train.py"], ["--nothing", "train.py"]])
+def test_a_wrong_call(words):
+    finished = run(*words)
+    assert (finished.returncode, finished.stderr.count("\n")) == (2, 1)
+
+
+def test_the_flags_and_the_summary(tmp_path):
+    script, report = written(tmp_path, ONE_EPISODE), tmp_path / "report.json"
+    warned = run("--report", report, script)
+    assert warned.stderr.endswith("1 environment, 1 episode, 1 step, 1 finding\n  warning action.bounds at action[0]\n")
+    assert "allow    --ignore action.bounds" in warned.stderr
+    assert [each["code"] for each in json.loads(report.read_text())["violations"]] == ["action.bounds"]
+    assert run("--ignore=action.bounds", script).stderr.endswith("1 step, no findings\n")
+    assert run("--strict", "--save-to", tmp_path / "saved", script).returncode == 1
+    assert len(list((tmp_path / "saved").iterdir())) == 1
+
+
+@pytest.mark.parametrize("context", ["spawn", "fork", "forkserver"])
+def test_the_findings_of_workers_reach_the_summary(context, tmp_path):
+    finished = run(written(tmp_path, WORKERS), context, 0)
+    assert finished.returncode == 0
+    assert finished.stderr.endswith(
+        "2 environments, 2 episodes, 2 steps, 1 finding\n  warning obs.dtype at observation\n"
+    )
+
+
+@needs_vectors
+def test_a_worker_that_dies_is_the_last_thing_shown(tmp_path):
+    last = run(written(tmp_path, WORKERS), "fork", 2).stderr.rpartition("\n[")[2]
+    assert last.startswith("crash.worker] a worker ended with exit code 9")
+
+
+def test_pytest_watches_only_when_it_is_asked(tmp_path):
+    source = """
+        import sys
+
+        def test_light():
+            assert "gymnasium" not in sys.modules and "envguard._checker" not in sys.modules
+
+        def test_loop():
+            import gymnasium
+            env = gymnasium.make("CartPole-v1")
+            env.reset()
+            observation, reward, done, info = env.step(0)
+
+        def test_check():
+            import envguard, gymnasium
+            envguard.check(lambda: gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), str), steps=20)
+    """
+    written(tmp_path, source, "test_it.py")
+    command = ["-m", "pytest", "-p", "envguard._pytest_plugin", "-p", "no:cacheprovider", "--tb=long"]
+    more = {"cwd": tmp_path, "env": os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}}
+    plain, watched = python(*command, **more).stdout, python(*command, "--envguard", **more)
+    assert "2 failed, 1 passed" in plain
+    assert "[crash.unpack]" not in plain
+    assert "[reward.type]" in plain
+    assert "_report.py" not in plain
+    assert "[crash.unpack]" in watched.stdout + watched.stderr
+    assert "envguard: 1 environment, 1 episode, 1 step" in watched.stdout

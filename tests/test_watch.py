@@ -1,0 +1,173 @@
+"""`watch`: which calls it checks, and that it leaves no trace."""
+
+import copy
+import gc
+import pickle
+import threading
+import tracemalloc
+import weakref
+
+import cloudpickle
+import gymnasium
+import numpy as np
+import pettingzoo
+import pytest
+from envs import Arena, Scripted, Table, error_of, game, needs_vectors, turn
+
+import envguard
+
+NAN = np.full(3, np.nan, np.float32)
+
+
+@pytest.fixture
+def watched():
+    with envguard.watch() as running:
+        yield running
+
+
+def test_every_class_is_as_it_was_afterwards():
+    def attributes():
+        return [dict(vars(cls)) for cls in (gymnasium.Env, gymnasium.Wrapper, pettingzoo.AECEnv, Scripted, Table)]
+
+    class Stepping:
+        def step(self, action):
+            return NAN, 0.0, False, False, {}
+
+    before = attributes()
+    with envguard.watch():
+
+        class Later(Stepping, Scripted):
+            pass
+
+        env = Later()
+        assert error_of(env.step, 0).code == "obs.nan"
+    assert attributes() == before
+    assert "step" not in vars(Later)
+    assert env.step(0)[0] is NAN
+
+
+@pytest.mark.parametrize(
+    ("make", "act", "code"),
+    [
+        (Scripted, lambda env: env.step(action=9), "action.range"),
+        (Arena, lambda env: env.step({}), "agents.missing_action"),
+        (Table, lambda env: env.step(None), "agents.none_action"),
+        pytest.param(
+            lambda: gymnasium.make_vec("CartPole-v1", 2), lambda env: env.step(0), "action.shape", marks=needs_vectors
+        ),
+    ],
+)
+def test_each_interface_is_checked(watched, make, act, code):
+    env = make()
+    env.reset(seed=0)
+    assert error_of(act, env).code == code
+    assert [each.code for each in watched.report.violations] == [code]
+
+
+def test_the_environment_its_copies_and_its_pickles_are_as_without_it(watched):
+    class Local(Scripted):
+        def step(self, action):
+            return super().step(action)
+
+    env = Local()
+    env.reset(seed=0)
+    env.step(0)
+    assert (type(env), env.unwrapped) == (Local, env)
+    assert vars(env).keys() == vars(copy.deepcopy(env)).keys() >= vars(Scripted()).keys()
+    assert b"envguard" not in pickle.dumps(Scripted()) + cloudpickle.dumps(env).replace(__file__.encode(), b"")
+    assert error_of(pickle.loads(cloudpickle.dumps(env)).step, 9).code == "action.range"
+
+
+def test_only_the_outermost_call_is_checked(watched):
+    class Converting(Scripted):
+        def __init__(self):
+            super().__init__()
+            self.next["observation"] = None
+            self.reset()
+
+        def step(self, action):
+            self.next["observation"] = NAN
+            copy.deepcopy(self).reset()
+            return np.nan_to_num(super().step("left")[0]), 0.0, False, False, {}
+
+    env = gymnasium.wrappers.TimeLimit(Converting(), 9)
+    env.reset()
+    env.step(0)
+    assert watched.report.checked == ("Converting: 1 instance, 1 reset, 1 step",)
+
+
+@needs_vectors
+def test_a_vector_and_its_sub_environments_are_both_checked(watched):
+    envs = gymnasium.vector.SyncVectorEnv([Scripted] * 2)
+    envs.reset()
+    assert error_of(envs.step, np.zeros(3, int)).code == "action.shape"
+    envs.envs[1].next["reward"] = "1"
+    assert error_of(envs.step, np.zeros(2, int)).code == "reward.type"
+
+
+def test_an_environment_that_is_met_in_mid_episode_or_reset_through_another_layer():
+    inner, table = Scripted(), game("tictactoe_v3")
+    table.reset()
+    turn(table, 4)
+    with envguard.watch(strict=True):
+        turn(table, 0)
+        outer = gymnasium.Wrapper(inner)
+        for one, other in ((inner, outer), (outer, inner)):
+            inner.next["terminated"] = True
+            one.step(0)
+            other.reset()
+            one.step(0)
+        assert error_of(gymnasium.make("CartPole-v1").step, 0).code == "order.step_before_reset"
+
+
+def test_a_guard_of_the_scripts_own_decides_alone(watched):
+    env = gymnasium.Wrapper(envguard.wrap(Scripted(), ignore="obs.nan"))
+    env.unwrapped.next["observation"] = NAN
+    env.reset()
+    error_of(env.step, 9)
+    assert [each.code for each in watched.report.violations] == ["action.range"]
+
+
+def test_a_check_keeps_its_own_levels(watched):
+    class Blind(Scripted):
+        def reset(self, *, seed=None, options=None):
+            return NAN, {}
+
+    assert envguard.check(Blind, steps=10, select="action").violations == ()
+
+
+def test_threads_do_not_hide_each_other(watched):
+    found = []
+
+    class Starting(Scripted):
+        def reset(self, *, seed=None, options=None):
+            thread = threading.Thread(target=lambda: found.append(error_of(Scripted().step, 9).code))
+            thread.start()
+            thread.join()
+            return super().reset()
+
+    Starting().reset()
+    assert found == ["action.range"]
+
+
+def test_nothing_seen_is_not_a_pass(watched):
+    assert "nothing was checked" in str(watched.report)
+
+
+def test_short_lived_environments_leave_nothing_behind(watched):
+    def live(count):
+        for _ in range(count):
+            env = Scripted()
+            env.reset()
+            env.step(0)
+        return weakref.ref(env)
+
+    assert live(20)() is None
+    tracemalloc.start()
+    used = []
+    for _ in range(2):
+        live(300)
+        gc.collect()
+        used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert used[1] - used[0] < 300 * 200  # bytes, which is far less than the state of each

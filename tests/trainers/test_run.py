@@ -1,0 +1,104 @@
+"""Real trainers under `envguard run`."""
+
+import pytest
+from running import NEEDS_TRAINERS, assert_script_is_judged_right, python, run, written
+
+DIGEST = """
+def show(*parameters):
+    import hashlib
+    print("weights", hashlib.sha256(b"".join(each.detach().numpy().tobytes() for each in parameters)).hexdigest())
+"""
+PROGRAMS = {
+    "sb3": """
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+if __name__ == "__main__":
+    envs = make_vec_env("CartPole-v1", 2, seed=0, vec_env_cls=SubprocVecEnv)
+    show(*PPO("MlpPolicy", envs, n_steps=32, n_epochs=1, seed=0).learn(128).policy.parameters())
+    envs.close()
+""",
+    "single file": """
+import gymnasium, torch
+
+torch.manual_seed(0)
+envs = gymnasium.vector.SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * 2)
+actor = torch.nn.Linear(4, 2)
+optimiser, (observations, _) = torch.optim.Adam(actor.parameters()), envs.reset(seed=0)
+for _ in range(100):
+    choices = torch.distributions.Categorical(logits=actor(torch.as_tensor(observations)))
+    observations, rewards, *_ = envs.step((actions := choices.sample()).numpy())
+    (-choices.log_prob(actions) * torch.as_tensor(rewards)).sum().backward()
+    optimiser.step()
+show(*actor.parameters())
+""",
+    "supersuit": """
+import supersuit, torch
+from mpe2 import simple_spread_v4
+from stable_baselines3 import A2C
+
+envs = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
+envs = supersuit.concat_vec_envs_v1(envs, 1, base_class="stable_baselines3")
+envs.venv.vec_envs[0].par_env.reset(seed=0)
+torch.manual_seed(0)
+show(*A2C("MlpPolicy", envs).learn(120).policy.parameters())
+""",
+}
+ON_RAY = """
+import os, gymnasium, numpy as np, ray
+
+class Leaky(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1), {}
+
+@ray.remote
+class Runner:
+    def __init__(self):
+        env = Leaky()
+        env.reset()
+        env.step(5)
+
+    def ready(self):
+        pass
+
+ray.init(num_cpus=1, include_dashboard=False, log_to_driver=False, runtime_env=RUNTIME_ENV)
+ray.get(Runner.remote().ready.remote())
+"""
+HOOK = "RUNTIME_ENV = {'worker_process_setup_hook': 'envguard.watch'}\n"
+
+
+@pytest.mark.parametrize("path", NEEDS_TRAINERS, ids=lambda path: path.stem)
+def test_a_script(path, tmp_path):
+    assert_script_is_judged_right(path, tmp_path)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_ends_with_the_same_weights(name, tmp_path):
+    script = written(tmp_path, DIGEST + PROGRAMS[name])
+    bare, guarded = python(script), run("--strict", script)
+    assert "weights" in bare.stdout, bare.stderr
+    assert guarded.stdout == bare.stdout, guarded.stderr
+    assert "steps, no findings" in guarded.stderr
+
+
+def test_a_checkpoint_for_another_observation(tmp_path):
+    source = """
+        import gymnasium, torch
+        env = gymnasium.make("CartPole-v1")
+        torch.nn.Linear(4, 2).load_state_dict(torch.nn.Linear(6, 2).state_dict())
+    """
+    assert run(written(tmp_path, source)).stderr.count("[crash.saved_model]") == 1
+
+
+def test_the_one_line_for_a_ray_cluster(tmp_path, loopback_only):
+    assert "[action.range]" in python(written(tmp_path, HOOK + ON_RAY)).stderr
+
+
+@pytest.mark.parametrize("first_line", [HOOK, "RUNTIME_ENV = None\n"])
+def test_rays_workers_are_watched_and_their_cause_comes_last(first_line, tmp_path, loopback_only):
+    _, _, ending = run(written(tmp_path, first_line + ON_RAY)).stderr.rpartition("envguard: 1 environment")
+    assert "warning obs.dtype" in ending
+    assert "\n[action.range]" in ending

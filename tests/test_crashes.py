@@ -193,6 +193,27 @@ def parallel_environment_is_iterated():
     reset(Arena()).agent_iter()
 
 
+@crash(None)
+def pair_is_given_to_a_function_that_needs_more():
+    result = Scripted().reset()
+    divmod(result)
+
+
+@crash(None)
+def pair_is_taken_apart_and_then_logged_wrongly():
+    first = Scripted().reset()
+    observation = first[0]
+    print(observation, "began with " + first)
+
+
+@crash(None)
+def own_dict_takes_the_place_of_a_result():
+    env = reset(type("Falls", (Arena,), {"falls": {"red_1": 1}})())
+    env.step(dict.fromkeys(env.agents, 1))
+    sums = {}
+    sums["red_1"]
+
+
 def causes(error):
     return [note[1:].partition("]")[0] for note in getattr(error, "__notes__", ()) if note.startswith("[")]
 

@@ -43,7 +43,7 @@ def test_the_rule_that_is_shown_is_the_real_one():
 
 def test_some_test_expects_each_code():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("*.py"))
-    assert [code for code in CODES if not re.search(rf'"{re.escape(code)}[]" ]', tests)] == []
+    assert [code for code in CODES if not re.search(rf'"{re.escape(code)}[" ]', tests)] == []
 
 
 def test_every_public_name_trainer_and_page_is_listed():

@@ -12,6 +12,7 @@ INTERFACES = [name for name in PUPPETS if HAS_VECTOR_GUARD or name not in VECTOR
 
 # Only the check* calls and replay give these families and codes.
 NOT_FROM_A_GUARD = (
+    "crash.",
     *("factory.", "instance.", "script.", "worker.", "copies.", "transfer.", "training.", "policy."),
     *("env.", "seed.", "state.", "replay.", "episode.endless"),
 )

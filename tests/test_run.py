@@ -110,7 +110,8 @@ def test_the_findings_of_workers_reach_the_summary(context, tmp_path):
 @needs_vectors
 def test_a_worker_that_dies_is_the_last_thing_shown(tmp_path):
     last = run(written(tmp_path, WORKERS), "fork", 2).stderr.rpartition("\n[")[2]
-    assert last.startswith("crash.worker] a worker ended with exit code 9")
+    assert last.split("]")[0] == "crash.worker"
+    assert "a worker ended with exit code 9" in last
 
 
 def test_pytest_watches_only_when_it_is_asked(tmp_path):

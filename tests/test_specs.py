@@ -72,6 +72,10 @@ def is_listed_difference(space, value, found):
         # Stricter: infinity, also in float32; any other dtype; a list for a Box; numbers that `contains` would cast.
         is_cast = isinstance(value, int | float) or array.dtype == np.uint64  # Gymnasium 0.29 wraps those round
         return bool(found & {"obs.nan", "obs.dtype", "obs.list", "obs.float", "obs.overflow"}) or is_cast
+    if not found and array.dtype.kind == "f" and isinstance(space, spaces.Box) and array.shape == space.shape:
+        # More lenient: rounding past a bound.
+        rounding = max(4 * np.finfo(np.float32).eps, np.finfo(space.dtype).eps)
+        return np.allclose(array, np.clip(array, space.low, space.high), rtol=rounding, atol=rounding)
     # More lenient: scalars and 0-d arrays of any integer or float width.
     return not found and array.shape == () and contains(space, array.astype(space.dtype))
 

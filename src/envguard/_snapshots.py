@@ -107,6 +107,14 @@ class Snapshotter:
 def snapshot(value: Any) -> Any:
     if type(value) is ndarray and not (dtype := value.dtype).hasobject:
         return ARRAY, dtype, value.shape, value.tobytes()
+    if type(value) is dict:  # a flat dict of arrays is the usual observation, and needs no count of its size
+        parts = [
+            (ARRAY, each.dtype, each.shape, each.tobytes())
+            for each in value.values()
+            if type(each) is ndarray and not each.dtype.hasobject
+        ]
+        if len(parts) == len(value):
+            return DICT, tuple(value), tuple(parts)
     return Snapshotter().take(value)
 
 

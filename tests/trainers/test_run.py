@@ -90,7 +90,7 @@ def test_a_checkpoint_for_another_observation(tmp_path):
         env = gymnasium.make("CartPole-v1")
         torch.nn.Linear(4, 2).load_state_dict(torch.nn.Linear(6, 2).state_dict())
     """
-    assert run(written(tmp_path, source)).stderr.count("[crash.saved_model]") == 1
+    assert run(written(tmp_path, source)).stderr.rpartition("\n[")[2].partition("]")[0] == "crash.saved_model"
 
 
 def test_the_one_line_for_a_ray_cluster(tmp_path, loopback_only):
@@ -102,3 +102,22 @@ def test_rays_workers_are_watched_and_their_cause_comes_last(first_line, tmp_pat
     _, _, ending = run(written(tmp_path, first_line + ON_RAY)).stderr.rpartition("envguard: 1 environment")
     assert "warning obs.dtype" in ending
     assert "\n[action.range]" in ending
+
+
+@pytest.mark.parametrize(
+    "call", ["torch.nn.Linear(6, 2)(torch.randn(8, 3))", "torch.nn.Linear(4, 1)(torch.tensor(seen))"]
+)
+def test_a_decoder_and_a_critic_are_not_blamed_on_the_observation(call, tmp_path):
+    source = f"import gymnasium, torch\nenv = gymnasium.make('Pendulum-v1')\nseen, _ = env.reset()\n{call}"
+    assert run(written(tmp_path, source)).stderr.endswith("no findings\n")
+
+
+def test_an_error_in_a_forked_sb3_worker_does_not_hang(tmp_path):
+    source = """
+        import gymnasium
+        from stable_baselines3.common.vec_env import SubprocVecEnv
+        envs = SubprocVecEnv([lambda: gymnasium.make("CartPole-v1")] * 2, "fork")
+        envs.reset()
+        envs.env_method("step", 5, indices=1)
+    """
+    assert run(written(tmp_path, source)).stderr.rpartition("\n[")[2].startswith("action.range]")

@@ -10,6 +10,7 @@ from .._specs.site import ACTION, INFO, OBSERVATION, REWARD, TERMINATED, TRUNCAT
 from .._stack.layers import first_own, forwarding_layers
 from .base import STEP_FIELDS, Adapter
 from .call import Call
+from .wrappers import keepers
 
 _ATTRIBUTES = frozenset(
     {"agents", "possible_agents", "agent_selection", "_cumulative_rewards"}
@@ -37,15 +38,20 @@ class ParallelAdapter(Adapter):
         self._skipped_size = sum(map(len, self._skipped))
         return holder
 
+    def refresh(self) -> bool:
+        return (self.is_weak or not self._skipped or not self.holder_stands()) and super().refresh()
+
     def holder_stands(self) -> bool:
         """A wrapper that is given an attribute stops forwarding it."""
         return sum(map(len, self._skipped)) == self._skipped_size
 
     def holder_condition(self, name: Namer) -> str:
-        return f"{name(self.holder_stands)}()" if self._skipped else "True"
+        sizes = " + ".join(f"len({name(held)})" for held in self._skipped)
+        return f"{sizes} == {name(self)}._skipped_size" if sizes else "True"
 
     def attribute(self, name: str) -> Any:
-        return getattr(self.holder if not self._skipped or self.holder_stands() else self.env, name, None)
+        stands = not self._skipped or sum(map(len, self._skipped)) == self._skipped_size
+        return getattr(self.holder if stands else self.env, name, None)
 
     def has_started(self) -> bool:
         return super().has_started() and (self.kind == "rllib" or self.attribute("agents") is not None)
@@ -68,8 +74,15 @@ class AECAdapter(ParallelAdapter):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
+        self.keepers = keepers(self.layers)
         # A last() of its own need not read _cumulative_rewards.
         self.has_built_in_last = getattr(env.last, "__module__", "").startswith(("pettingzoo.", "envguard."))
+
+    def harmless_references(self, observation: Any) -> int:
+        number = 0
+        for held in self.keepers:
+            number += held.get("_prev_obs") is observation
+        return number
 
     def verb(self, field: Field) -> str:
         return f"{CALL} left" if field in self.step_fields else super().verb(field)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import numbers
 import sys
 from typing import Any, NamedTuple
 
 from .._libraries import is_a, is_instance
-from .._stack.layers import guard_options, layers_of
+from .._stack.layers import INNER_NAMES, guard_options, layers_of
 from .._text import type_name
 
 UNLIMITED = sys.maxsize
@@ -26,9 +25,13 @@ def declared_limits(env: Any, layers: list[Any], argument: int | None, guess: bo
     if argument:
         return [Limit(argument, "max_episode_steps")]
     limits: list[Limit] = []
-    with contextlib.suppress(Exception):  # a property that is not ready yet declares nothing
-        limits += filter(None, [_binding(env, layers)])
-        limits += filter(None, [_guessed(env, layers[-1]) if guess else None])
+    try:
+        if binding := _binding(env, layers):
+            limits.append(binding)
+        if guess and (guessed := _guessed(env, layers[-1])):
+            limits.append(guessed)
+    except Exception:  # a property that is not ready yet declares nothing
+        return limits
     return limits
 
 
@@ -42,7 +45,7 @@ def _binding(env: Any, layers: list[Any]) -> Limit | None:
             return Limit(steps, "the limit of TimeLimit")
     core = layers[-1]
     # Old Gym leaves the registered limit in the spec of an environment that was unwrapped to be rid of it.
-    if not is_instance(env, "gym", "Env") and not _is_vector(env) and (steps := _spec_steps(core)):
+    if (steps := _spec_steps(core)) and not is_instance(env, "gym", "Env") and not _is_vector(env):
         return Limit(steps, "spec.max_episode_steps")
     if steps := _steps(getattr(core, "max_episode_steps", None)):
         return Limit(steps, f"{type_name(core)}.max_episode_steps")
@@ -53,9 +56,10 @@ def _guessed(env: Any, core: Any) -> Limit | None:
     if _is_vector(env) and (steps := _spec_steps(core)):
         return Limit(steps, "spec.max_episode_steps", binding=False)
     # PettingZoo's own environments keep max_cycles one level further in.
-    for layer in layers_of(core)[:2] if is_a(core, "AECEnv", "ParallelEnv") else [core]:
+    has_inner = is_a(core, "AECEnv", "ParallelEnv") and not vars(core).keys().isdisjoint(INNER_NAMES)
+    for layer in layers_of(core)[:2] if has_inner else [core]:
         for name in ("max_cycles", "max_steps"):
-            if steps := _steps(getattr(layer, name, None)):
+            if (value := getattr(layer, name, None)) is not None and (steps := _steps(value)):
                 return Limit(steps, name, binding=False)
     return None
 
@@ -80,6 +84,8 @@ def _spec_steps(layer: Any) -> int | None:
 
 
 def _steps(value: Any) -> int | None:
-    if value is None or type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
+    if type(value) is int:
+        return value if 1 <= value < UNLIMITED else None
+    if value is None or isinstance(value, bool) or not isinstance(value, numbers.Real):
         return None
     return math.ceil(float(value)) if 1 <= float(value) < UNLIMITED else None

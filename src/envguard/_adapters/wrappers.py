@@ -60,6 +60,11 @@ _TABLE: tuple[tuple[str, Callable[[Any], bool], Traits], ...] = (
 )
 
 
+def keepers(layers: list[Any]) -> list[dict[str, Any]]:
+    """The attributes of each wrapper that keeps the last observation as `_prev_obs`, and never changes it."""
+    return [vars(layer) for layer in layers if type(layer).__name__ == "TerminateIllegalWrapper"]
+
+
 def traits_of(kind: str, layers: list[Any]) -> Traits:
     traits = Traits()
     for for_kind, matches, more in _TABLE:

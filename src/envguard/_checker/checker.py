@@ -117,7 +117,9 @@ class Checker:
             for rule in self._rules:
                 rule.prepare()
             active: list[Subscriber] = [rule for rule in self._rules if rule.is_active()]
-            self.episode.listeners = list(dict.fromkeys([self._context.spaces, *active]))
+            rules = dict.fromkeys([self._context.spaces, *active])
+            for event, listeners in self.episode.listeners.items():
+                listeners[:] = [getattr(rule, event) for rule in rules if rule.subscribes_to(event)]
             recording = self.recording if self.recording.is_on else None
             calls = {"run": self._run, "report": self._report, "finish": self._finish}
             scope = {

@@ -162,13 +162,15 @@ class Plan:
             "holder": holder,
             "before_observe": self._section("before_observe", f"Call({function!r}, agent=agent)", name),
             "is_readable": is_readable,
-            "shared": self._shared(holder, False, name),
+            "shared": self._shared(
+                holder, False, name, f"{name(adapter.harmless_references)}({holder}[0])" * bool(adapter.keepers)
+            ),
             "note_first": f"if not {name(self.recording)}.observed: saw(agent, observation)" if self.recording else "",
             "after_observe": self._section("after_observe", after, name),
         }
 
-    def _shared(self, holder: str, by_agent: bool, name: Namer) -> str:
-        return f"{name(shared_parts)}({holder}, 0, {by_agent})" if self.watches_buffers else "()"
+    def _shared(self, holder: str, by_agent: bool, name: Namer, harmless: str = "") -> str:
+        return f"{name(shared_parts)}({holder}, 0, {by_agent}, {harmless})" if self.watches_buffers else "()"
 
     def _section(self, event: str, call: str, name: Namer) -> str:
         conditions, statements, hooks = [], [], ""

@@ -37,7 +37,7 @@ CODES = {
     "crash.action": warning(
         ENVIRONMENT,
         "The environment crashed on a legal action, because of the form in which it came.",
-        "convert the action at the start of step",
+        "convert the action before step, or at its start",
     ),
     "crash.masked_action": warning(
         CALLER,
@@ -56,6 +56,8 @@ CODES = {
         SETUP, "The environment was given to code for another interface.", "convert the environment first"
     ),
     "crash.worker": warning(
-        ENVIRONMENT, "A worker process failed, and the parent saw only a lost connection.", "fix the worker's own error"
+        ENVIRONMENT,
+        "A worker process failed, and the parent saw only a lost connection.",
+        "fix the line at which the worker's stack ends",
     ),
 }

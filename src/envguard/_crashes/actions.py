@@ -46,7 +46,13 @@ def unusual_action(scene: Scene) -> Finding | None:
             text = f"step() crashed on the action {show(action)}, which is in action_space but came as {form}"
             cause = "model.predict() and argmax() give actions in this form" if type(action) is not list else None
             fault = CALLER if library_of(action) else None
-            return Finding("crash.action", text, cause=cause, fix=f"convert it first: action = {convert}", fault=fault)
+            return Finding(
+                "crash.action",
+                text,
+                cause=cause,
+                fix=f"write action = {convert} before step(), or at its start",
+                fault=fault,
+            )
     return None
 
 

@@ -30,6 +30,7 @@ class Frame:
         self.code = self._frame.f_code
         self.file, self.function = self.code.co_filename, self.code.co_name
         self.package = str(self._frame.f_globals.get("__name__")).partition(".")[0]
+        self.arguments = self.code.co_varnames[: self.code.co_argcount]
         self.is_users = is_users_file(self.file)
         self.is_own = is_own_file(self.file)
 
@@ -106,6 +107,29 @@ class Frame:
             self.value_of(node) is value for node in ast.walk(self.expression) if not isinstance(node, ast.Constant)
         )
 
+    @cached_property
+    def names_from_results(self) -> set[str]:
+        """The names in this file to which something from `reset`, `step` or `last` may flow."""
+        flows: list[tuple[list[Any], list[Any]]] = []
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Assign):
+                flows.append((node.targets, [node.value]))
+            elif isinstance(node, ast.For | ast.comprehension):
+                flows.append(([node.target], [node.iter]))
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # as in buffer.append(observation)
+                flows.append(([getattr(node.value.func, "value", ast.Pass())], node.value.args))
+        found, before = {"reset", "step", "last"}, 0
+        while len(found) > before:
+            before = len(found)
+            found = found.union(
+                *(_names(targets, as_targets=True) for targets, sources in flows if _names(sources) & found)
+            )
+        return found
+
+    def uses_a_result(self, node: ast.AST | None = None) -> bool:
+        """A shape can be equal by chance, and the id of an object that has gone can be used again."""
+        return bool(_names([node or self.expression]) & self.names_from_results)
+
     def tested(self) -> list[ast.AST]:
         """The parts of the failing statement whose truth is asked for."""
         tests: list[ast.AST] = [self.statement] if isinstance(self.statement, ast.expr) else []
@@ -117,6 +141,15 @@ class Frame:
             elif isinstance(node, ast.IfExp | ast.Assert):
                 tests.append(node.test)
         return tests
+
+
+def _names(nodes: list[Any], as_targets: bool = False) -> set[str]:
+    if as_targets:  # of `totals[agent] = ...`, it is neither `totals` nor `agent` that is bound
+        nodes = [
+            each for node in nodes for each in getattr(node, "elts", [node]) if not isinstance(each, ast.Subscript)
+        ]
+    parts = [part for node in nodes for part in ast.walk(node)]
+    return {getattr(part, "id", None) or getattr(part, "attr", "") for part in parts} - {"", "self"}
 
 
 def _has_line(node: ast.stmt, line: int) -> bool:

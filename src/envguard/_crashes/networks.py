@@ -15,13 +15,18 @@ from .._specs.spaces import is_space
 from .._specs.spaces import kind_of as kind_of_space
 from .._specs.tensors import dtype_name, is_array, is_torch
 from .._text import show
-from .scene import Scene, observation_space
+from .scene import Scene, declared_space
 
 
 def _boxes(scene: Scene) -> Iterator[tuple[Any, Any]]:
     for env in scene.envs:
-        if kind_of_space(space := observation_space(env)) == "Box":
+        if kind_of_space(space := declared_space(env, "observation_space")) == "Box":
             yield env, space
+
+
+def _action_sizes(env: Any) -> tuple[int, ...]:
+    space = declared_space(env, "action_space")
+    return () if kind_of_space(space) != "Box" else (math.prod(space.shape),)
 
 
 def _modules(scene: Scene) -> list[Any]:
@@ -65,6 +70,8 @@ def first_layer(scene: Scene) -> Finding | None:
     layer, weight, given = _failing_layer(scene)
     if layer is None or not any(_first_with_weights(module) is layer for module in _modules(scene)[:1]):
         return None
+    if not any(frame.uses_a_result() for frame in scene.frames if frame.package != "torch"):
+        return None
     for env, space in _boxes(scene):
         shape, seen = tuple(space.shape), scene.seen_of(env)
         is_flat = given.shape[-1:] == (math.prod(shape),)
@@ -78,6 +85,8 @@ def first_layer(scene: Scene) -> Finding | None:
                 "crash.network", text, fix=f"transpose it with permute(0, 3, 1, 2), and set in_channels={shape[-1]}"
             )
         size = given.shape[-1] if is_a(layer, "Linear") else given.shape[-3] // layer.groups
+        if weight.shape[1] - size in _action_sizes(env):  # it is a critic, which is right to take the action too
+            return None
         if size != weight.shape[1]:
             text = f"the observation has shape {shape}, but the first layer takes {weight.shape[1]} inputs, not {size}"
             flatten = is_a(layer, "Linear") and weight.shape[1] == math.prod(shape)

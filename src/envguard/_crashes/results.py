@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import deque
 from itertools import islice
 from typing import Any
@@ -17,6 +18,7 @@ from .scene import Scene, Seen, kind
 
 _FIVE = "observation, reward, terminated, truncated, info"
 _BUILT_IN = ("list.__iter__", "tuple.__iter__", "deque.__iter__")
+_ABOUT_A_PAIR = re.compile("tuple|dict|sequence|indices|shape|dimension")
 _MOST_ITEMS = 20_000
 
 
@@ -69,6 +71,8 @@ def reset_pair(scene: Scene) -> Finding | None:
         return None
     if scene.last.instruction == "UNPACK_SEQUENCE" and not any(_is_pair(each, pairs) for each in scene.last.operands()):
         return None
+    if not _ABOUT_A_PAIR.search(str(scene.error)) or _is_known_as_a_pair(scene.deepest[0], pairs):
+        return None
     queue, left = deque((value, 0) for value in scene.deepest[0].operands()), _MOST_ITEMS
     while queue and (left := left - 1):
         value, depth = queue.popleft()
@@ -87,6 +91,22 @@ def reset_pair(scene: Scene) -> Finding | None:
     return None
 
 
+def _is_known_as_a_pair(frame: Frame, pairs: set[tuple[int, ...]]) -> bool:
+    """The code takes the observation out of it somewhere, and never puts a step's observation under that name."""
+    names = {
+        node.id
+        for node in ast.walk(frame.expression)
+        if isinstance(node, ast.Name) and _is_pair(frame.value_of(node), pairs)
+    }
+    taken_apart = False
+    for node in (node for node in ast.walk(frame.tree) if isinstance(node, ast.Assign)):
+        targets, value = {ast.unparse(each) for each in getattr(node.targets[0], "elts", ())}, ast.unparse(node.value)
+        if targets & names:
+            return False
+        taken_apart |= value in (names if targets else {f"{name}[0]" for name in names})
+    return taken_apart
+
+
 def _is_pair(value: Any, pairs: set[tuple[int, ...]]) -> bool:
     return type(value) is tuple and len(value) == 2 and (id(value), id(value[0]), id(value[1])) in pairs
 
@@ -99,6 +119,9 @@ def _subscripts(frame: Frame) -> list[tuple[Any, Any]]:
 def missing_key(scene: Scene) -> Finding | None:
     if type(scene.error) is not KeyError or type(key := scene.error.args[0]) not in (str, int):
         return None
+    holders = [node.value for node in ast.walk(scene.last.expression) if isinstance(node, ast.Subscript)]
+    is_argument = any(ast.unparse(node) in scene.last.arguments for node in holders)
+    is_from_a_call = is_argument or any(map(scene.last.uses_a_result, holders))
     for holder, asked in _subscripts(scene.last):
         if (
             not isinstance(holder, dict)
@@ -106,7 +129,7 @@ def missing_key(scene: Scene) -> Finding | None:
             or (asked is not key and asked is not UNKNOWN and show(asked) != show(key))
         ):
             continue
-        part = scene.part_of_result(holder)
+        part = scene.part_of_result(holder) if is_from_a_call else None
         for seen in scene.seen:
             is_its_own = (part and part[0] is seen) or any(
                 holder is each for each in vars(layers_of(seen.env)[-1]).values()

@@ -68,15 +68,10 @@ def kind(value: Any) -> str | None:
     return kind_of(value) if is_a(value, "Env", "VectorEnv", "VecEnv", "AECEnv", "ParallelEnv") else None
 
 
-def observation_space(env: Any) -> Any:
+def declared_space(env: Any, name: str) -> Any:
     """That of one sub-environment, or None where it cannot be read without running code."""
     for layer in layers_of(env):
-        for name in (
-            "single_observation_space",
-            "_single_observation_space",
-            "observation_space",
-            "_observation_space",
-        ):
-            if (space := static(layer, name)) is not UNKNOWN and is_space(space):
+        for attribute in (f"single_{name}", f"_single_{name}", name, f"_{name}"):
+            if (space := static(layer, attribute)) is not UNKNOWN and is_space(space):
                 return space
     return None

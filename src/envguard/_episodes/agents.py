@@ -63,8 +63,8 @@ class AgentsEpisode(Episode):
 
     def _forget(self, agents: Iterable[Any]) -> None:
         for agent in agents:
-            for listener in self.listeners:
-                listener.forget(agent)
+            for forget in self.listeners["forget"]:
+                forget(agent)
 
     def _possible_stands(self, possible: Any, in_full: bool = False) -> bool:
         if type(possible) is not list:
@@ -95,8 +95,8 @@ class AgentsEpisode(Episode):
         self._forget(self.leavers)
         was_possible = self._read_possible(in_full)
         listed, before, was_live = self.adapter.attribute("agents"), self.live, self.live_set
-        ids = as_ids(listed)
-        if ids is None or ids == before:
+        ids = before if type(listed) is list and listed == before else as_ids(listed)
+        if ids is None or ids is before or ids == before:
             self.leavers = []
             return Change(listed, ids is not None, before, [], [], [], was_possible)
         self.live, self.live_set = ids, set(ids)

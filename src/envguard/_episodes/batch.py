@@ -60,7 +60,10 @@ class BatchEpisode(Episode):
 
     def after_step(self, call: Call) -> None:
         flags = [each for each in (call.terminated, call.truncated) if each is not ABSENT]
-        if self._is_new_step() and flags and all(flag_kind(each, self.size) in "biuf" for each in flags):
+        if self.noted_at == self.steps:
+            return
+        self.noted_at, self.ended_before, self.ended = self.steps, self.ended, None
+        if flags and all(flag_kind(each, self.size) in "biuf" for each in flags):
             first, last = (each if flag_kind(each, self.size) == "b" else each != 0 for each in (flags[0], flags[-1]))
             self._note(np.asarray(first | last) if isinstance(first, ndarray) else first | last)
 
@@ -73,18 +76,13 @@ class BatchEpisode(Episode):
             return False
         if not first.shape == last.shape == self.shape:
             return False
-        if self._is_new_step():
+        if self.noted_at != self.steps:
+            self.noted_at, self.ended_before, self.ended = self.steps, self.ended, None
             if 1 in first.tobytes():
                 self._note(first | last if 1 in last.tobytes() else first)
             elif 1 in last.tobytes():
                 self._note(last)
         return True
-
-    def _is_new_step(self) -> bool:
-        is_new, self.noted_at = self.noted_at != self.steps, self.steps
-        if is_new:
-            self.ended_before, self.ended = self.ended, None
-        return is_new
 
     def _note(self, flags: Any) -> None:
         if len(self.restarts) >= _MOST_UNBOOKED:

@@ -19,7 +19,7 @@ class Episode(Subscriber):
 
     def __init__(self, adapter: Any) -> None:
         self.adapter = adapter
-        self.listeners: list[Subscriber] = []
+        self.listeners: dict[str, list[Any]] = {"start": [], "rejoin": [], "forget": []}
         self.number = 0
         self.steps = 0  # the calls to step that have returned in this episode
         self.started = False
@@ -34,8 +34,8 @@ class Episode(Subscriber):
 
     def begin(self, call: Call) -> None:
         self.started, self.ending, self.running = True, None, True
-        for listener in self.listeners:
-            listener.start()
+        for start in self.listeners["start"]:
+            start()
 
     def end(self, how: str) -> None:
         self.ending, self.running = how, False

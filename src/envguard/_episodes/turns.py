@@ -8,9 +8,9 @@ from typing import Any
 
 from .._adapters.call import ABSENT, Call
 from .._specs.base import Namer
-from .._specs.signals import FLAG_TYPES, is_set
+from .._specs.signals import FLAG_TYPES, are_all, is_set
 from .._specs.site import OBSERVATION, Field
-from .agents import AgentsEpisode, as_ids, entry, is_dict
+from .agents import AgentsEpisode, Change, as_ids, entry, is_dict
 from .episode import is_pending, is_unset
 from .events import Fast
 
@@ -50,21 +50,25 @@ class TurnEpisode(AgentsEpisode):
     def _read_flags(self) -> None:
         self.flags = [_plain_flags(self.adapter.attribute(name)) for name in _FLAGS]
         self.flagged = self.live_set & set().union(*(compress(flags, flags.values()) for flags in self.flags))
-        fit = self.live and all(flags.keys() == self.live_set for flags in self.flags)
+        fit = self.live and all([*flags] == self.live or flags.keys() == self.live_set for flags in self.flags)
         self.fitting_flags, self.may_act = tuple(self.flags) if fit else None, self.live_set - self.flagged
 
     def is_live(self, agent: Any) -> bool:
         return isinstance(agent, Hashable) and agent in self.live_set
 
     def has_finished(self, agent: Any) -> bool:
-        return any(is_set(entry(self.adapter.attribute(name), agent)) for name in _FLAGS)
+        attribute = self.adapter.attribute
+        return is_set(entry(attribute("terminations"), agent)) or is_set(entry(attribute("truncations"), agent))
 
     def before_step(self, call: Call) -> None:
         self.catch_up(call)
         if self.running:
             current = self.adapter.attribute("agent_selection")
             self.is_dead_step, self.current = self.has_finished(current), current
-            if as_ids(self.adapter.attribute("agents")) != self.live or self.is_dead_step != (current in self.flagged):
+            agents = self.adapter.attribute("agents")
+            if (agents if type(agents) is list else as_ids(agents)) != self.live or self.is_dead_step != (
+                current in self.flagged
+            ):
                 self._follow_outside_changes()
         call.passes_through = not self.running
 
@@ -72,19 +76,18 @@ class TurnEpisode(AgentsEpisode):
         """Wrappers above the guard, such as TerminateIllegalWrapper, end a game behind its back."""
         self.update()
         self._read_flags()
-        for listener in self.listeners:
-            listener.rejoin()
+        for rejoin in self.listeners["rejoin"]:
+            rejoin()
         if not self.live:
             self.end("the last agent left")
 
     def fast_before_step(self, name: Namer) -> Fast:
         episode, holder = name(self), name(self.adapter.holder)
-        tests = [
-            f"{self.adapter.holder_condition(name)} and (agent := {holder}.agent_selection) in {episode}.may_act",
-            f"{holder}.agents == {episode}.live",
-            *(is_unset(f"{holder}.{flags}.get(agent)", name) for flags in _FLAGS),
-        ]
-        return " and ".join(tests), f"{episode}.current = agent\n{episode}.is_dead_step = False"
+        stands = f"{self.adapter.holder_condition(name)} and {holder}.agents == {episode}.live"
+        is_live = " and ".join(is_unset(f"{holder}.{flags}.get(agent)", name) for flags in _FLAGS)
+        is_dead = f"agent in {episode}.flagged and {name(self.has_finished)}(agent)"
+        as_known = f"({is_live} if (acts := (agent := {holder}.agent_selection) in {episode}.may_act) else {is_dead})"
+        return f"{stands} and {as_known}", f"{episode}.current = agent\n{episode}.is_dead_step = not acts"
 
     def after_step(self, call: Call) -> None:
         if not self.is_dead_step:
@@ -94,7 +97,7 @@ class TurnEpisode(AgentsEpisode):
             self.begin(call)
             self.turns = turns
             return
-        call.change = change = self.update()
+        call.change = change = self._remove_current() or self.update()
         for agent in change.left:
             self.flagged.discard(agent)
             self.may_act.discard(agent)
@@ -106,6 +109,22 @@ class TurnEpisode(AgentsEpisode):
             call.change = change._replace(unflagged=was_flagged - self.flagged)
         if not self.live:
             self.end("the last agent left")
+
+    def _remove_current(self) -> Change | None:
+        """The usual dead step needs no new set of agents."""
+        listed, before = self.adapter.attribute("agents"), self.live
+        if not (self.is_dead_step and type(listed) is list and len(listed) + 1 == len(before) == len(self.live_set)):
+            return None
+        if self.current not in self.live_set or not self._possible_stands(self.adapter.attribute("possible_agents")):
+            return None
+        (others := before[:]).remove(self.current)
+        if listed != others:
+            return None
+        self._forget(self.leavers)
+        self.live, self.leavers = others, [self.current]
+        self.live_set.remove(self.current)
+        self.finished.add(self.current)
+        return Change(listed, True, before, [], [], self.leavers)
 
     def _flags_stand(self, terminations: Any, truncations: Any) -> bool:
         try:
@@ -160,6 +179,6 @@ class TurnEpisode(AgentsEpisode):
 
 
 def _plain_flags(flags: Any) -> dict[Any, Any]:
-    if is_dict(flags) and FLAG_TYPES.issuperset(map(type, flags.values())):
+    if is_dict(flags) and are_all(flags.values(), bool, FLAG_TYPES):
         return dict(flags)
     return {agent: is_set(flag) for agent, flag in flags.items()} if is_dict(flags) else {}

@@ -17,6 +17,7 @@ def _generators(layers: list[Any]) -> list[tuple[int, str, Any]]:
     return [
         (depth, name, value)
         for depth, layer in enumerate(reversed(layers))
+        if not _KINDS.isdisjoint(map(type, vars(layer).values()))
         for name, value in vars(layer).items()
         if type(value) in _KINDS
     ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .._snapshots import ARRAY, CONTAINER_BYTES, DICT, SCALAR_BYTES, SCALARS, Snapshotter, restore
+from .._snapshots import ARRAY, CONTAINER_BYTES, DICT, SCALAR_BYTES, SCALARS, Snapshotter, restore, snapshot
 from .._specs.base import Namer
 from . import generators
 from .episode import Episode
@@ -128,10 +128,13 @@ class Recording:
     def saw(self, observation: Any, by_caller: bool) -> None:
         """Note the episode's first observation, by which a replay knows that it is the same episode."""
         if self.gap is None and not (self.recent or self.earlier or self.observed):
-            snapshotter = Snapshotter()
-            taken = snapshotter.take(observation)
-            if snapshotter.size < self.room // 2:
-                self.first, self.room = (taken,), self.room - snapshotter.size
+            if type(observation) is ndarray and observation.dtype.kind in "biuf":
+                taken, size = snapshot(observation), observation.nbytes
+            else:
+                snapshotter = Snapshotter()
+                taken, size = snapshotter.take(observation), snapshotter.size
+            if size < self.room // 2:
+                self.first, self.room = (taken,), self.room - size
         self.observed = by_caller
 
     @property

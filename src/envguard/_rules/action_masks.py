@@ -10,7 +10,7 @@ import numpy as np
 
 from .._adapters.call import ABSENT, Call
 from .._episodes.agents import SparseEpisode, entry
-from .._episodes.events import ALL_FAST, Fast, Findings
+from .._episodes.events import ALL_FAST, NO_CHANGE, Fast, Findings
 from .._finding import CALLER, ENVIRONMENT, RETURNED, WAS_GIVEN, Finding, error, warning
 from .._specs.array import INTEGERS
 from .._specs.base import Namer
@@ -144,7 +144,7 @@ class ActionMasks(Rule):
                 f"mask.dtype in {name(_BYTE_DTYPES)} and len(mask := mask.tobytes()) == {choices.total} and 1 in mask"
             )
             kept = f"not {name(self.masks.__setitem__)}(None, ({IN_INFO!r}, mask))"
-            taken = f"{ALL_FAST} and {mask} and {flat} and {kept} or {taken}"
+            taken = f"{NO_CHANGE} and {mask} and {flat} and {kept} or {taken}"
         return f"type(info) is dict and ({self._has_none(name)} or {taken})"
 
     def _has_none(self, name: Namer) -> str:

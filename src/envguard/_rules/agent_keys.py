@@ -89,13 +89,14 @@ class AgentKeys(Rule):
         expected = dict.fromkeys(self.episode.expected(call))
         for field in STEP_FIELDS:
             entries, allowed = getattr(call, field.name), expected
+            if entries is ABSENT or (type(entries) is dict and entries.keys() == expected.keys()):
+                continue
             if field == INFO:  # it may have any other key, but not that of an agent that has just had its last turn
                 left = call.change.left if call.change and self.adapter.takes_turns else ()
                 allowed = dict.fromkeys(key for key in entries if key not in left) if is_dict(entries) else {}
             elif any(entries is marked for marked in self.marked_by_caller):
                 allowed = expected | {EVERYONE: None}
-            if entries is not ABSENT:
-                yield from check_keys(self.adapter.name_of(field), entries, expected, allowed, self.adapter.verb(field))
+            yield from check_keys(self.adapter.name_of(field), entries, expected, allowed, self.adapter.verb(field))
 
     after_reset = after_step
 

@@ -47,7 +47,11 @@ class CallOrder(Rule):
         yield from self.before_reset(call)
         if not episode.started:
             unseen = "if the environment was reset before it was wrapped, the guard could not see that: wrap it first"
-            yield Finding("order.step_before_reset", f"{CALL} was called before reset()", cause=unseen)
+            yield Finding(
+                "order.step_before_reset",
+                f"{CALL} was called before reset()",
+                cause=None if self.adapter.is_weak else unseen,
+            )
         elif episode.ending:
             cause = "the loop may watch only terminated, and not truncated" if "truncated" in episode.ending else None
             yield _after_done(episode.ending, cause=cause)

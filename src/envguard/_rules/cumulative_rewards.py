@@ -14,9 +14,10 @@ from .._episodes.agents import entry, is_dict
 from .._episodes.events import ALL_FAST, Fast, Findings
 from .._finding import ENVIRONMENT, Finding, error
 from .._specs.base import Namer
-from .._specs.signals import NUMBER_TYPES, is_set
+from .._specs.signals import NUMBER_TYPES, are_all, is_set
 from .._specs.site import REWARD
 from .._specs.tensors import dtype_kind, is_array
+from .._stack.layers import first_own
 from .._text import show
 from .agent_keys import check_keys
 from .base import Context, Rule
@@ -46,9 +47,15 @@ class CumulativeRewards(Rule):
         super().__init__(context)
         self.sums: dict[Any, Any] = {}
         self.collected: dict[Any, Any] = {}  # each agent's sum when it last acted
+        self.takes_numbers = False
 
     def applies(self) -> bool:
         return bool(self.adapter.takes_turns)
+
+    def prepare(self) -> None:
+        has_space = first_own(self.adapter.layers, "reward_space") is not None
+        # Then a step that has passed the earlier rules has one number for each reward.
+        self.takes_numbers = not (has_space or self.context.muted("reward.type"))
 
     def start(self) -> None:
         self.collected.clear()
@@ -62,10 +69,10 @@ class CumulativeRewards(Rule):
         self.sums.pop(agent, None)
         self.collected.pop(agent, None)
 
-    def _add(self, rewards: Any) -> list[Any]:
+    def _add(self, rewards: Any, are_checked: bool = False) -> list[Any]:
         """Add the rewards to the sums, and return the agents that got any."""
         sums = self.sums
-        if is_dict(rewards) and NUMBER_TYPES.issuperset(map(type, rewards.values())):
+        if is_dict(rewards) and (are_checked or are_all(rewards.values(), float, NUMBER_TYPES)):
             paid = [*compress(rewards, rewards.values())]
             for agent in paid:
                 sums[agent] = sums.get(agent, 0) + float(rewards[agent])
@@ -91,7 +98,7 @@ class CumulativeRewards(Rule):
         if episode.current is not None and not episode.is_dead_step:
             self.collected[episode.current] = self.sums.pop(episode.current, 0)
         # A wrapper that chains episodes may have started the next one in this step.
-        paid = self._add(call.reward) if episode.current is not None else []
+        paid = self._add(call.reward, self.takes_numbers and not call.findings) if episode.current is not None else []
         if episode.is_dead_step and paid:
             agent, reward = paid[0], show(call.reward[paid[0]])
             text = f"after step(None) for {show(self.episode.current)}, rewards still pays {reward} to {show(agent)}"
@@ -99,9 +106,8 @@ class CumulativeRewards(Rule):
         yield from self._check_totals()
 
     def fast_after_step(self, name: Namer) -> Fast:
-        first = next(iter(self.episode.live), None)
-        if self.context.muted("reward.type") or self.adapter.signal_spec(REWARD, first).shape:
-            return "False"  # the sums below rest on the check that each reward is one number
+        if not self.takes_numbers:
+            return "False"
         sums, holder, current = name(self.sums), name(self.adapter.holder), f"{name(self.episode)}.current"
         add = f"""{name(self.collected)}[{current}] = {sums}.pop({current}, 0)
 for agent in {name(compress)}(reward, reward.values()):
@@ -124,7 +130,7 @@ for agent in {name(compress)}(reward, reward.values()):
         if self.adapter.has_built_in_last and self.episode.is_live(agent):
             yield from check_keys(_TOTALS, totals, [agent], None, self.adapter.verb(REWARD))
             total = entry(totals, agent)
-            if total is not None and not (type(total) is float and total - total == 0):
+            if total is not None and not (type(total) in (int, float) and abs(total) < 1e30):
                 yield from self.adapter.signal_spec(REWARD, agent).explain(total, self.context.site(REWARD, agent))
             yield from () if total is None else self._compare(agent, total)
 

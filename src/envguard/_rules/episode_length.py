@@ -40,7 +40,7 @@ class EpisodeLength(Rule):
     def _read_limits(self) -> list[Limit]:
         declared = self.adapter.limits(self.context.max_episode_steps)
         limits = [limit for limit in declared if not self.context.muted(code_for(limit))]
-        room = min([limit.steps for limit in limits]) - self.episode.greatest_length() if limits else UNLIMITED
+        room = min(limits).steps - self.episode.greatest_length() if limits else UNLIMITED
         self.until = self.episode.steps + room
         return limits
 

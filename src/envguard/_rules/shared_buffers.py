@@ -31,12 +31,14 @@ _CONTAINERS = (dict, list, tuple)
 _DEEPEST = 6
 
 
-def shared_parts(holder: Any, key: Any, by_agent: bool, path: Keys = (), inherited: bool = False) -> Any:
+def shared_parts(
+    holder: Any, key: Any, by_agent: bool, harmless: int = 0, path: Keys = (), inherited: bool = False
+) -> Any:
     """The parts of `holder[key]` that something else refers to. Call it before binding them to any name.
 
-    A dict of observations by agent may itself be used again.
+    A dict of observations by agent may itself be used again. `harmless` references are those that only read.
     """
-    is_shared = getrefcount(holder[key]) > 2 or inherited  # beside the holder and the argument
+    is_shared = getrefcount(holder[key]) > 2 + harmless or inherited  # beside the holder and the argument
     value = holder[key]
     if type(value) is ndarray:
         if not is_shared and (
@@ -51,7 +53,7 @@ def shared_parts(holder: Any, key: Any, by_agent: bool, path: Keys = (), inherit
         return [((*path, key), value)]
     parts, path = [], (*path, key)
     for inner in _keys(value):
-        parts += shared_parts(value, inner, False, path, is_shared)
+        parts += shared_parts(value, inner, False, 0, path, is_shared)
     return parts
 
 
@@ -89,8 +91,12 @@ class OverwrittenObservation(Rule):
             self.footprints.pop(agent, None)
 
     def copy(self, agents: Iterable[Any]) -> bool:
-        kept = self.kept
-        self.copies = [(keys, part, snapshot(part)) for agent in agents if agent in kept for keys, part in kept[agent]]
+        """A part that the caller and the environment have both let go of is left out."""
+        self.copies = copies = []
+        for agent in agents:
+            for kept in self.kept.get(agent, ()):
+                if shared_parts(kept, 1, False):
+                    copies.append((*kept, snapshot(kept[1])))
         return True
 
     def overwritten(self, shared: Any, agent: Any) -> Keys | None:
@@ -153,6 +159,8 @@ class OverwrittenObservation(Rule):
         return f"(not {name(self.kept)} or {name(self.copy)}({{agent, {name(self)}.latest}}))"
 
     def after_step(self, call: Call) -> Iterator[Finding]:
+        if not (call.shared or self.kept):
+            return
         keys = self.overwritten(call.shared, call.agent)
         self.keep(call.shared, call.agent, is_observed=call.name in ("observe", "last"))
         if keys is not None:
@@ -216,8 +224,11 @@ def _is_foreign(array: Any) -> bool:
 def _has_foreign(value: Any, depth: int = 0) -> bool:
     if isinstance(value, ndarray):
         return _is_foreign(value)
-    is_container = isinstance(value, _CONTAINERS) and depth < _DEEPEST and len(value) < 1000
-    return is_container and any(_has_foreign(value[key], depth + 1) for key in _keys(value))
+    if isinstance(value, _CONTAINERS) and depth < _DEEPEST and len(value) < 1000:
+        for key in _keys(value):
+            if _has_foreign(value[key], depth + 1):
+                return True
+    return False
 
 
 def _split(parts: Iterable[Part]) -> Iterator[Part]:

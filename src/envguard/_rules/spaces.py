@@ -106,9 +106,11 @@ class Spaces(Rule):
                 "space.missing", f"{name} cannot be read: {show_exception(raised)}", name, agent=agent, key=name
             )
             return
+        if old is not None and space is old.space:
+            return
         if not is_space(space):
             yield _not_a_space(name, space, agent)
-        elif old is None or space is not old.space:
+        else:
             spec = self.adapter.spec_of_space(field, space)
             if old is not None and spec == old.spec:
                 old.space = space
@@ -158,6 +160,7 @@ class Spaces(Rule):
     def after_step(self, call: Call) -> Findings:
         if self.adapter.by_agent:
             return call.change and self.read_all(call.change.joined)
+        call.change = True  # the conditions that follow in this step were written for the earlier spaces
         return None if self.rebuilt else self.read_all([None])
 
     def fast_after_step(self, name: Namer) -> str:

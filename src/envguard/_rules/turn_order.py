@@ -56,7 +56,7 @@ class TurnOrder(Rule):
             yield Finding("agents.dead_action", text, "action", "None", show(action), agent=agent)
 
     def fast_before_step(self, name: Namer) -> str:
-        return f"{ALL_FAST} and action is not None"
+        return f"{ALL_FAST} and acts is (action is not None)"
 
     def after_reset(self, call: Call) -> Iterator[Finding]:
         for agent in (agent for agent in self.episode.live if agent in self.episode.flagged):

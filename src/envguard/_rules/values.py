@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from .._adapters.base import STEP_FIELDS
-from .._adapters.call import Call
-from .._episodes.events import ALL_FAST, Findings
+from .._adapters.call import ABSENT, Call
+from .._episodes.events import ALL_FAST, NO_CHANGE, Findings
 from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
 from .._specs.array import Array
 from .._specs.base import Namer, Spec, Test, never
@@ -87,7 +87,7 @@ class Values(Rule):
     def check(self, field: Field, entries: Iterable[tuple[Any, Any]]) -> Iterator[Finding]:
         context = self.context
         for agent, value in entries:
-            if field in (ACTION, OBSERVATION):
+            if field is OBSERVATION or field is ACTION:
                 matches = context.spaces.matcher(field, agent)
                 if not (matches and matches(value)):
                     yield from context.spaces.read(field, agent)
@@ -103,7 +103,11 @@ class Values(Rule):
 
     def after_step(self, call: Call) -> Iterator[Finding]:
         for field in self.fields:
-            if field != ACTION and (entries := self.episode.entries(call, field)):
+            if (
+                field is not ACTION
+                and getattr(call, field.name) is not ABSENT
+                and (entries := self.episode.entries(call, field))
+            ):
                 yield from self.check(field, entries)
 
     after_reset = after_observe = after_step
@@ -118,7 +122,7 @@ class Values(Rule):
     def fast_after_step(self, name: Namer) -> str:
         tests = [self._condition(field, name) for field in self.adapter.step_fields if field in self.fields]
         # A space may have been replaced in this very step, which these conditions do not know yet.
-        return " and ".join(tests if self.adapter.by_agent else [ALL_FAST, *tests]) or "True"
+        return " and ".join(tests if self.adapter.by_agent else [NO_CHANGE, *tests]) or "True"
 
     def fast_after_observe(self, name: Namer) -> str:
         return self._for_agent(OBSERVATION, name) if OBSERVATION in self.fields else "True"

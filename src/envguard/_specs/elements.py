@@ -65,6 +65,9 @@ def _range_test(dtype: np.dtype[Any], shape: tuple[int, ...], low: Any, high: An
         return _not_vast(dtype, size, float(radius))
     if dtype.kind == "f" and size * dtype.itemsize <= _FEW_BYTES and np.all(low <= 0) and np.all(high >= 0):
         return _packed_floats(np.broadcast_to(low, shape), np.broadcast_to(high, shape))
+    if dtype.itemsize == 1 and size <= _FEW_BYTES and low.ndim == high.ndim == 0:
+        allowed = np.arange(int(low), int(high) + 1).astype(dtype).tobytes()
+        return lambda array: not array.tobytes().strip(allowed)
     if len(shape) == 1 and size <= _FEW_ELEMENTS:
         return _one_by_one(np.broadcast_to(low, shape), np.broadcast_to(high, shape))
     if low.ndim == high.ndim == 0:

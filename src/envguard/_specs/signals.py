@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import countOf
 from typing import Any
@@ -82,7 +82,10 @@ class Reward(Spec):
 
     def condition(self, variable: str, site: Site, name: Namer) -> str:
         if self.size is not None:
-            return list(self._arrays().values())[-1].condition(variable, site, name)
+            spec = list(self._arrays().values())[-1]
+            narrow = replace(spec, dtype=np.dtype(np.float32)).condition(variable, site, name)
+            is_narrow = f"type({variable}) is {name(ndarray)} and {variable}.itemsize == 4"
+            return f"({narrow} if {is_narrow} else {spec.condition(variable, site, name)})"
         low, high = map(name, self._bounds(site))
         is_plain = f"(type({variable}) is float or type({variable}) is int) and {low} <= {variable} <= {high}"
         return f"({is_plain} or {super().condition(variable, site, name)})"
@@ -91,10 +94,8 @@ class Reward(Spec):
         low, high = self._bounds(site)
         # Unlike a sum, the length of the vector cannot cancel out or overflow a small integer type.
         is_short = f"{name(math.hypot)}(*{entries}.values()) <= {name(min(-low, high))}"
-        are_numbers = (
-            f"{_are_all(float, entries, name)} or {name(NUMBER_TYPES.issuperset)}(map(type, {entries}.values()))"
-        )
-        return f"(({are_numbers}) and {is_short} or {super().condition_of_all(entries, site, name)})"
+        are_numbers = f"{name(NUMBER_TYPES.issuperset)}(map(type, {entries}.values()))"
+        return f"({are_numbers} and {is_short} or {super().condition_of_all(entries, site, name)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,6 +213,11 @@ def is_set(flag: Any) -> bool:
     if type(flag) in FLAG_TYPES or type(flag) is int or flag is None:
         return bool(flag)
     return flag_kind(flag) in "biuf" and not is_traced(flag) and bool(flag)
+
+
+def are_all(values: Any, usual: type, types: frozenset[Any]) -> bool:
+    """Whether each value has one of the types. Counting the usual one is quicker than making a set."""
+    return countOf(map(type, values), usual) == len(values) or types.issuperset(map(type, values))
 
 
 def _is_binary(flags: Any) -> bool:

@@ -27,6 +27,25 @@ class Nesting(threading.local):
     depth = OUTSIDE
 
 
+class Unchecked:
+    """It passes calls on, and counts them if it has a tally."""
+
+    def __init__(self, depth: int, tally: Any = None) -> None:
+        self.depth, self.tally = depth, tally
+        self.is_busy = False
+        self.is_behind = False  # it was reset or stepped through another layer
+
+    def call(self, name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = method(*args, **kwargs)
+        if self.tally:
+            self.tally.steps += name in ("step", "step_wait")
+            self.tally.episodes += name in ("reset", "reset_wait")
+        return result
+
+    def release(self) -> None:
+        pass
+
+
 class Calls:
     """It holds the state of each environment by its id, and lets go of it when the environment goes."""
 
@@ -67,10 +86,8 @@ class Calls:
     def _meet(self, env: Any, name: str, depth: int) -> Any:
         if depth == IN_VECTOR and is_a(env, "VectorEnv", "VecEnv"):  # it is a layer inside a vector's own stack
             return None
-        from .environment import Unchecked, depth_of
-
         if name == "close" or _is_made_by_constructor_or_check():
-            return Unchecked(depth_of(env) if name == "close" else IN_ENVIRONMENT)
+            return Unchecked(IN_ENVIRONMENT)
         state = self.watched[id(env)] = self.begin(env)
         weakref.finalize(env, self._let_go, id(env)).atexit = False
         return state

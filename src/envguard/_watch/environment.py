@@ -14,7 +14,7 @@ from .._crashes.scene import Seen
 from .._errors import GuardError
 from .._options import Options
 from .._stack.layers import first_own, is_guard, layers_of, name_of, own
-from .calls import IN_ENVIRONMENT, IN_VECTOR, OUTSIDE, Calls
+from .calls import IN_ENVIRONMENT, IN_VECTOR, OUTSIDE, Calls, Unchecked
 
 __tracebackhide__ = True
 
@@ -26,25 +26,6 @@ def depth_of(env: Any) -> int:
     if why_unguardable(env):
         return OUTSIDE
     return IN_VECTOR if kind_of(env) in ("vector", "sb3") else IN_ENVIRONMENT
-
-
-class Unchecked:
-    """It passes calls on, and counts them if it has a tally."""
-
-    def __init__(self, depth: int, tally: Any = None) -> None:
-        self.depth, self.tally = depth, tally
-        self.is_busy = False
-        self.is_behind = False  # it was reset or stepped through another layer
-
-    def call(self, name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result = method(*args, **kwargs)
-        if self.tally:
-            self.tally.steps += name in ("step", "step_wait")
-            self.tally.episodes += name in ("reset", "reset_wait")
-        return result
-
-    def release(self) -> None:
-        pass
 
 
 class Watched(Unchecked):

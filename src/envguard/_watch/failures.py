@@ -18,7 +18,9 @@ from .._text import show_exception
 from .._violation import Violation
 from .log import Log
 
+_VECTOR_LIBRARIES = ("gymnasium", "gym", "stable_baselines3", "tianshou", "supersuit")
 _LOST_ON_RAY = ("ActorDiedError", "RayActorError", "WorkerCrashedError", "ActorUnavailableError")
+_FIND_IT = "envguard.check_vectorizable(make_env) shows where the worker was when it ended"
 
 
 def explained(error: BaseException, seen: list[Seen]) -> Violation | None:
@@ -50,6 +52,8 @@ def workers_cause(error: BaseException, logs: list[Log]) -> Violation | None:
     """The worker's own cause, if the parent's exception is that of a worker that was lost."""
     scene = Scene(error.__cause__ if isinstance(error, GuardError) and error.__cause__ else error)
     failed = [log for log in logs if log.failure]
+    if not any(log.tallies for log in logs) and not any(frame.package in _VECTOR_LIBRARIES for frame in scene.frames):
+        return None  # nothing ties these workers to an environment
     if any(frame.package == "ray" for frame in scene.frames[-1:]):
         failed = failed if _is_from_ray_worker(scene.error) else []
     elif dead := _dead_workers(scene):
@@ -57,7 +61,7 @@ def workers_cause(error: BaseException, logs: list[Log]) -> Violation | None:
         failed = [log for log in failed if log.pid in pids]
         if not failed and (code := next((each.exitcode for each in dead if each.exitcode), None)):
             text = f"a worker {how_it_ended(code)}, which the parent saw as {show_exception(scene.error)}"
-            return describe(Finding("crash.worker", text, cause=likely_cause(code)), "warning", Place())
+            return describe(Finding("crash.worker", text, cause=likely_cause(code), fix=_FIND_IT), "warning", Place())
     else:
         return None
     # The others may have failed only because the first one did.

@@ -28,7 +28,9 @@ def summary_of(log: Log) -> str:
     nouns = {"instances": "environment", "episodes": "episode", "steps": "step"}
     totals = ", ".join(count(sum(getattr(tally, name) for tally in tallies), noun) for name, noun in nouns.items())
     findings = [
-        f"  {each.level} {each.code}" + (f" at {each.path}" if each.path else "") for each in report_of(log).violations
+        f"  {'cause' if each.code.startswith('crash.') else each.level} {each.code}"
+        + (f" at {each.path}" if each.path else "")
+        for each in report_of(log).violations
     ]
     more = [f"  and {len(findings) - _MOST_LINES} more"] if len(findings) > _MOST_LINES else []
     headline = f"envguard: {totals}, {count(len(findings), 'finding') if findings else 'no findings'}"

@@ -156,6 +156,7 @@ class Watch:
                     run()
                 except Exception as error:
                     self._note_failure(error)
+                    _hang_up(process)
                     raise
                 finally:
                     self._log.write()
@@ -202,6 +203,7 @@ class Watch:
             cause = in_worker or explained(error, self._seen())
             if cause is None or self._parse().levels.of(cause.code) is None:
                 return None
+            self._log.violations = [each for each in self._log.violations if each.code != "worker.died"]
             self._log.add(cause)
             if in_worker and type(error).__module__ != "envguard":  # Ray buries it in a long message of its own
                 return cause.message
@@ -261,6 +263,15 @@ def _on_violation(violation: Violation | BaseException) -> None:
             running._log.write()
         elif running._is_worker:
             running._note_failure(violation)
+
+
+def _hang_up(process: Any) -> None:
+    """SB3's forked workers hold each other's pipes open, so its parent would wait for ever for one that has died."""
+    if getattr(process._target, "__module__", "").startswith("stable_baselines3."):
+        import socket
+
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(process._args[0].fileno())) as pipe:
+            pipe.shutdown(socket.SHUT_RDWR)
 
 
 def _show(message: str | None) -> None:

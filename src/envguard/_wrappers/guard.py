@@ -109,11 +109,11 @@ class Guard:
         return (self._checker if vars(self._checker) else self.env).close(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if name in self._guard_names and (saved := vars(self).get("_saved")):
+        if name[:1] == "_" and name in self._guard_names and (saved := vars(self).get("_saved")):
             saved = saved if "version" in saved else converted(saved)
             self._attach(Checker(self.env, saved["options"], saved=saved["state"]))
             return getattr(self, name)
-        if name in self._guard_names or name.startswith("__"):
+        if name == "env" or (name[:1] == "_" and (name in self._guard_names or name.startswith("__"))):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         try:
             return getattr(self.env, name)

@@ -6,7 +6,10 @@ from typing import Any
 
 from gymnasium.vector import VectorWrapper
 
+from .._errors import GuardError
 from .guard import Guard, public_guard
+
+__tracebackhide__ = True
 
 _HALVES = ("reset_async", "reset_wait", "step_async", "step_wait")
 
@@ -18,7 +21,10 @@ class VectorGuard(Guard, VectorWrapper):
     _kind = "vector"
 
     def step(self, actions: Any) -> Any:
-        return super().step(actions)
+        try:
+            return self._checker.step(actions)
+        except GuardError as error:
+            raise error.with_traceback(None) from error.__cause__
 
     def __getattr__(self, name: str) -> Any:
         found = super().__getattr__(name)

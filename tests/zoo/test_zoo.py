@@ -62,6 +62,15 @@ def test_no_false_alarm(row, recwarn):
     env.close()
 
 
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row["env"][:70])
+def test_no_false_alarm_under_watch(row, recwarn):
+    with envguard.watch(strict=row["expect"] == "quiet") as watched:
+        env = build(row["modules"], row["env"])
+        assert play(env, steps=100) > 0
+        env.close()
+    assert len(watched.report.checked) == 1
+
+
 def test_the_real_faults_of_the_survey_are_found():
     assert (
         error_of(play, envguard.wrap(shimmy.OpenSpielCompatibilityV0(game_name="tic_tac_toe")), seconds=60).code

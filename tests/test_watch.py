@@ -171,3 +171,14 @@ def test_short_lived_environments_leave_nothing_behind(watched):
         used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert used[1] - used[0] < 300 * 200  # bytes, which is far less than the state of each
+
+
+def test_an_inner_watch_takes_over_until_it_stops(watched):
+    env = Scripted()
+    env.next["terminated"] = True
+    env.step(0)
+    with envguard.watch(ignore="all"):
+        env.step(9)
+        env.reset()
+    env.step(0)
+    assert error_of(env.step, 9).code == "action.range"

@@ -31,7 +31,8 @@ class Frame:
         self.file, self.function = self.code.co_filename, self.code.co_name
         self.package = str(self._frame.f_globals.get("__name__")).partition(".")[0]
         self.arguments = self.code.co_varnames[: self.code.co_argcount]
-        self.is_users = is_users_file(self.file)
+        is_generated = self.file.startswith("<") and self.package != "__main__"  # as NumPy 1's functions are
+        self.is_users = is_users_file(self.file) and not is_generated
         self.is_own = is_own_file(self.file)
 
     @cached_property

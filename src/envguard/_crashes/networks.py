@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -134,10 +136,11 @@ def _checkpoint(scene: Scene) -> Finding | None:
 
 
 def matrix_product(scene: Scene) -> Finding | None:
-    frame, node = scene.deepest[0], scene.deepest[0].expression
-    is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult)
-    is_product |= isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("dot", "matmul")
-    arrays = [each for each in frame.operands() if type(each) is np.ndarray] if is_product else []
+    frame = scene.deepest[0]
+    products = (node for node in ast.walk(frame.expression) if _is_product(node))
+    arrays = [each for node in islice(products, 1) for each in frame.operands(node) if type(each) is np.ndarray]
+    if not re.search("matmul|not aligned", str(scene.error)):
+        return None
     for position, observation in enumerate(arrays if len(arrays) == 2 and type(scene.error) is ValueError else ()):
         if (part := scene.part_of_result(observation)) and part[1] == 0:
             weights = arrays[1 - position]
@@ -146,3 +149,8 @@ def matrix_product(scene: Scene) -> Finding | None:
                 f"the observation has shape {observation.shape}, which does not fit weights of shape {weights.shape}",
             )
     return None
+
+
+def _is_product(node: ast.AST) -> bool:
+    is_called = isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("dot", "matmul")
+    return is_called or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult))

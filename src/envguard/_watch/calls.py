@@ -104,7 +104,7 @@ class Calls:
 
 def _is_made_by_constructor_or_check() -> bool:
     frame: Any = sys._getframe(3)
-    while frame is not None:
+    while frame is not None and frame.f_code.co_name != "_bootstrap":  # a forked worker's own frames end there
         code = frame.f_code
         if code.co_filename.startswith(_OWN_CHECKS):
             return True

@@ -96,6 +96,8 @@ class Watch:
 
     def _patch(self) -> None:
         patches = self._patches = Patches()
+        for state in self._calls.watched.values():  # an inner watch has had them in the meantime
+            state.is_behind = True
         if os.environ.get("ENVGUARD", "").strip().lower() != "off":
             watch_classes(patches, self._calls.intercept)
         patches.on_import("multiprocessing.spawn", self._follow_spawn)

@@ -34,7 +34,7 @@ for _ in range(100):
 show(*actor.parameters())
 """,
     "supersuit": """
-import supersuit, torch
+import numpy, supersuit, torch
 from mpe2 import simple_spread_v4
 from stable_baselines3 import A2C
 
@@ -42,6 +42,7 @@ envs = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
 envs = supersuit.concat_vec_envs_v1(envs, 1, base_class="stable_baselines3")
 envs.venv.vec_envs[0].par_env.reset(seed=0)
 torch.manual_seed(0)
+numpy.random.seed(0)
 show(*A2C("MlpPolicy", envs).learn(120).policy.parameters())
 """,
 }

@@ -52,7 +52,8 @@ class TensorAdapter(BatchAdapter):
         return f"{name(self.space)}({name(field)}, None)"
 
     def spec_of_space(self, field: Field, space: Any) -> Spec:
-        spec, first = spec_of(space), _first_array(spec_of(space))
+        spec = spec_of(space)
+        first = _first_array(spec)
         has_batch_axis = first is not None and first.shape[:1] == (self.size,)
         if self.spaces_are_batched and has_batch_axis and space is not _single_space(self.layers, field):
             spec = as_batch(spec, spec)

@@ -109,18 +109,18 @@ def first_layer(scene: Scene) -> Finding | None:
 
 
 def saved_model(scene: Scene) -> Finding | None:
-    frames = [frame for frame in scene.deepest if frame.package == "stable_baselines3"]
-    for frame in frames if scene.last.instruction == "RAISE_VARARGS" else ():
+    frame = scene.last
+    if frame.package == "stable_baselines3" and frame.instruction == "RAISE_VARARGS":
         trained: Any = frame.variables.get("observation_space")
         given: Any = frame.variables.get("observation")
-        for env, space in _boxes(scene) if is_space(trained) and frame is scene.last else ():
+        for env, space in _boxes(scene) if is_space(trained) else ():
             is_its_own = is_array(given) and tuple(given.shape[-len(space.shape) :]) == space.shape
             if (is_its_own and trained.shape != space.shape) or (
                 env is frame.variables.get("env") and trained != space
             ):
                 text = f"the model was trained for {show(trained)}, but this environment gives {show(space)}"
                 return Finding("crash.saved_model", text)
-    return _checkpoint(scene) if scene.last.function == "load_state_dict" else None
+    return _checkpoint(scene) if frame.function == "load_state_dict" else None
 
 
 def _checkpoint(scene: Scene) -> Finding | None:

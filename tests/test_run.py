@@ -98,6 +98,32 @@ def test_the_flags_and_the_summary(tmp_path):
     assert len(list((tmp_path / "saved").iterdir())) == 1
 
 
+NO_CAUSE = "envguard found no cause in the environment for the KeyError that ended the script, but cannot rule one out"
+
+
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [
+        ("{}['rate']", f"\n  {NO_CAUSE}"),
+        ("try: {}['rate']\nexcept KeyError: raise SystemExit(1)", f"\n  {NO_CAUSE}"),
+        (
+            "env.unwrapped.m = 0\nenv.step(env.action_space.sample())",
+            "\n  the ZeroDivisionError that ended the script was raised in the environment, "
+            "and envguard does not know why",
+        ),
+        (
+            "import envguard\nenvguard.check_training('sb3.PPO', {'batch_size': 1})",
+            "\n  the script ended with the error training.crash",
+        ),
+        ("raise SystemExit(1)", ", no findings"),
+    ],
+)
+def test_the_summary_below_an_exception_does_not_read_as_a_pass(ending, said, tmp_path):
+    finished = run(written(tmp_path, f"import gymnasium\nenv = gymnasium.make('Pendulum-v1')\nenv.reset()\n{ending}"))
+    assert finished.returncode == 1
+    assert finished.stderr.endswith(f"envguard: 1 environment, 1 episode, 0 steps{said}\n")
+
+
 @pytest.mark.parametrize("context", ["spawn", "fork", "forkserver"])
 def test_the_findings_of_workers_reach_the_summary(context, tmp_path):
     finished = run(written(tmp_path, WORKERS), context, 0)

@@ -78,7 +78,7 @@ def test_rays_workers_are_watched_and_their_cause_comes_last(first_line, tmp_pat
 )
 def test_a_decoder_and_a_critic_are_not_blamed_on_the_observation(call, tmp_path):
     source = f"import gymnasium, torch\nenv = gymnasium.make('Pendulum-v1')\nseen, _ = env.reset()\n{call}"
-    assert run(written(tmp_path, source)).stderr.endswith("no findings\n")
+    assert "found no cause in the environment" in run(written(tmp_path, source)).stderr.splitlines()[-1]
 
 
 def test_an_error_in_a_forked_sb3_worker_does_not_hang(tmp_path):
@@ -120,7 +120,7 @@ CRASHES = {
     ),
     "a slip to a later layer": (
         "obs, _ = env.reset()\ntrunk, head = torch.nn.Linear(4, 8), torch.nn.Linear(8, 2)\nhead(torch.tensor(obs))",
-        "no findings",
+        "found no cause in the environment",
     ),
 }
 

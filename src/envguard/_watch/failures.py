@@ -32,6 +32,16 @@ def explained(error: BaseException, seen: list[Seen]) -> Violation | None:
     return None if finding is None else describe(finding, "warning", Place(context=(scene.deepest[0].place,)))
 
 
+def unexplained(error: Exception) -> str:
+    """What is known of the exception that ended a script, for when the watch has no finding."""
+    if isinstance(error, GuardError):  # of a check that the script made itself
+        return f"the script ended with the error {error.code}"
+    ending = f"the {type_name(error)} that ended the script"
+    if any(kind(frame.variables.get("self")) for frame in Scene(error).frames):
+        return f"{ending} was raised in the environment, and envguard does not know why"
+    return f"envguard found no cause in the environment for {ending}, but cannot rule one out"
+
+
 def as_failure(error: BaseException, seen: list[Seen]) -> dict[str, Any]:
     """A worker's exception as plain data."""
     cause = error.violation if isinstance(error, GuardError) else explained(error, seen)

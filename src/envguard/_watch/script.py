@@ -80,14 +80,21 @@ class _Ending:
     watch: Watch
 
     def __init__(self, report: str | None) -> None:
-        self.report, self.pid, self.cause = report, os.getpid(), None
+        self.report, self.pid = report, os.getpid()
+        self.cause: str | None = None
+        self.failure: str | None = None
 
     def explain(self, error: BaseException) -> None:
         # An import at exit would make Python forget a Ctrl-C, and end with another status.
         self.watch._last_lines()
         # Hydra and others show the exception themselves, and then exit.
         failed = error.__context__ if isinstance(error, SystemExit) and error.code else error
-        self.cause = failed and self.watch._cause_of(failed)  # type: ignore[assignment]
+        if isinstance(failed, Exception):
+            self.cause = self.watch._cause_of(failed)
+            with contextlib.suppress(Exception):  # a failure here must not hide the user's exception
+                from .failures import unexplained
+
+                self.failure = unexplained(failed)
 
     def conclude(self) -> None:
         if os.getpid() != self.pid:
@@ -95,7 +102,7 @@ class _Ending:
         self.watch.stop()
         with contextlib.suppress(OSError, ValueError):  # the script may have closed them
             sys.stdout.flush()
-        lines = [self.watch._last_lines()]
+        lines = [self.watch._last_lines(self.failure)]
         if self.report:
             try:
                 self.watch.report.save(self.report)

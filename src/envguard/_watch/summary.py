@@ -42,7 +42,8 @@ def _same_in_workers(by_process: list[Statistics], levels: Any, allow: str) -> l
     return [describe(finding, level, Place(context=(by_process[0].name,)), allow)] if level else []
 
 
-def last_lines(log: Log, report: Report) -> str:
+def last_lines(log: Log, report: Report, failure: str | None) -> str:
+    """`failure` is what to say in place of "no findings", which below a traceback would read as if all were well."""
     if not log.tallies:
         what = "no step was" if report.violations else "nothing was"
         return f"envguard: {what} checked, because no environment was reset or stepped"
@@ -56,6 +57,12 @@ def last_lines(log: Log, report: Report) -> str:
         for each in (*report.violations, *report.notes)
     ]
     more = [f"  and {len(findings) - _MOST_LINES} more"] if len(findings) > _MOST_LINES else []
-    headline = f"envguard: {totals}, {count(len(report.violations), 'finding') if report.violations else 'no findings'}"
+    headline = f"envguard: {totals}"
+    if report.violations:
+        headline += f", {count(len(report.violations), 'finding')}"
+    elif failure:
+        more.append(f"  {failure}")
+    else:
+        headline += ", no findings"
     headline += f", {count(len(report.notes), 'note')} (--report FILE has them in full)" if report.notes else ""
     return "\n".join([headline, *findings[:_MOST_LINES], *more])

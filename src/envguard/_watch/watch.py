@@ -75,9 +75,7 @@ class Watch:
     @property
     def report(self) -> Report:
         """What has been found so far in every environment, those of workers included."""
-        from .summary import report_for
-
-        return report_for(self._merged_log(), self._parse().levels, self._allow)
+        return self._report_for(self._merged_log())
 
     def __repr__(self) -> str:
         return repr(self.report)
@@ -85,10 +83,16 @@ class Watch:
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
 
-    def _last_lines(self) -> str:
+    def _report_for(self, log: Log) -> Report:
+        from .summary import report_for
+
+        return report_for(log, self._parse().levels, self._allow)
+
+    def _last_lines(self, failure: str | None = None) -> str:
         from .summary import last_lines
 
-        return last_lines(self._merged_log(), self.report)
+        log = self._merged_log()
+        return last_lines(log, self._report_for(log), failure)
 
     def _count_steps(self) -> None:
         for state in list(self._calls.watched.values()):

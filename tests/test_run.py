@@ -140,6 +140,17 @@ def test_a_worker_that_dies_is_the_last_thing_shown(tmp_path):
     assert "a worker ended with exit code 9" in last
 
 
+def test_the_cause_is_shown_once_after_an_inner_watch(tmp_path):
+    source = """
+        import envguard, gymnasium
+        envguard.watch().stop()
+        env = gymnasium.make("CartPole-v1")
+        env.reset()
+        observation, reward, done, info = env.step(0)
+    """
+    assert run(written(tmp_path, source)).stderr.count("[crash.unpack]") == 1
+
+
 def test_pytest_watches_only_when_it_is_asked(tmp_path):
     source = """
         import sys

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -182,3 +183,17 @@ def test_an_inner_watch_takes_over_until_it_stops(watched):
         env.reset()
     env.step(0)
     assert error_of(env.step, 9).code == "action.range"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="exceptions have no notes")
+def test_each_exception_gets_its_cause_once_although_ids_are_used_again(watched):
+    """As under pytest, where one watch sees many failures, and sees that of a fixture in each of its tests."""
+    env = gymnasium.make("CartPole-v1")
+    env.reset()
+    with pytest.raises(ValueError, match="unpack") as caught:
+        observation, reward, done, info = env.step(0)
+    for _ in range(2):
+        caught.value.__notes__ = []  # it stands for a new exception at the same address
+        watched._add_note(caught.value)
+        watched._add_note(caught.value)
+        assert [note.partition(" ")[0] for note in caught.value.__notes__] == ["[crash.unpack]"]

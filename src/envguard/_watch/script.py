@@ -30,6 +30,7 @@ def run(target: str, is_module: bool, arguments: list[str], options: dict[str, A
     ending = _Ending(report and os.path.abspath(report))
     show = sys.excepthook
     ending.watch = Watch(options, FLAG_ALLOW)
+    ending.watch._explains_uncaught = False  # the cause comes last, below the summary
     # It is registered before anything of the script's, and so it runs after all of that.
     atexit.register(ending.conclude)
     sys.excepthook = partial(_show_without_own_frames, show)

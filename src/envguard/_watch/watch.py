@@ -41,7 +41,7 @@ class Watch:
         self._folder = parent or tempfile.mkdtemp(prefix="envguard-")
         self._log, self._is_worker = Log(parent), parent is not None
         self._calls = Calls(self._begin)
-        self._explained: Any = None  # the id of the last exception that was explained
+        self._explains_uncaught = True
         if _running:
             _running[-1]._unpatch()
         _running.append(self)
@@ -176,9 +176,8 @@ class Watch:
 
     def _cause_of(self, error: BaseException) -> str | None:
         """The message to show below the exception, if there is one that the exception does not have already."""
-        if not isinstance(error, Exception) or self._explained == id(error) or "numpy" not in sys.modules:
+        if not isinstance(error, Exception) or "numpy" not in sys.modules:
             return None
-        self._explained = id(error)
         try:
             from .failures import explained, workers_cause
 
@@ -196,14 +195,15 @@ class Watch:
             return None
 
     def _add_note(self, error: BaseException) -> None:
-        if message := self._cause_of(error):
+        message = self._cause_of(error)
+        if message and (sys.version_info < (3, 11) or message not in getattr(error, "__notes__", ())):
             getattr(error, "add_note", _show)(message)  # Python 3.10 has no notes
 
     def _on_uncaught(self, kind: Any, error: BaseException, traceback: Any) -> None:
         self._excepthook(kind, error, traceback)
         if self._is_worker:
             self._note_failure(error)
-        else:
+        elif self._explains_uncaught:
             _show(self._cause_of(error))
 
     def _after_cell(self, result: Any) -> None:

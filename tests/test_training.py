@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import re
 import warnings
 
 import gymnasium
@@ -91,9 +92,17 @@ def test_both_sides_of_a_boundary_and_that_the_fix_works(trainer, config, change
     assert violations(trainer, config, max_episode_steps=100) == ()
     (violation,) = violations(trainer, config | change, max_episode_steps=100)
     assert violation.code == code
-    key, values = violation.message.split("the nearest values that work: ")[1].split("\n")[0].split(";")[0].split("=")
+    key, values = re.search(r"\n  fix .*?values that .*?: ([\w.]+)=([^;\n]+)", violation.message).groups()
     for value in values.split(" or "):
         assert violations(trainer, config | change | {key: value}, max_episode_steps=100) == ()
+
+
+def test_the_advice_for_learning_starts_leaves_time_to_learn():
+    config = {"learning_starts": 8000, "total_timesteps": 5000}
+    assert "learning: learning_starts=500; or total_timesteps=80000\n" in violations("sb3.DQN", config)[0].message
+    # HER cannot start as early as that.
+    (violation,) = violations("sb3.HER", config, num_envs=1, max_episode_steps=1000)
+    assert "learning: total_timesteps=80000\n" in violation.message
 
 
 def test_the_environment_gives_its_sizes():

@@ -203,5 +203,5 @@ def _nearest(rule: Rule, broken: Broken, values: Values) -> str | None:
             if found := list(islice(working, 2)):
                 offers.append(f"{values.labels[name]}={' or '.join(map(str, found))}")
         if offers:
-            return "the nearest values that work: " + "; or ".join(offers)
+            return f"{broken.offered_as}: {'; or '.join(offers)}"
     return None

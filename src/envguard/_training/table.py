@@ -49,6 +49,7 @@ class Broken:
     consequence: str
     nearest: Mapping[str, Iterable[int]]  # for each setting, values that may fix it, the nearest first
     fix: str | None = None  # where no size can
+    offered_as: str = "the nearest values that work"
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,9 @@ def learning_starts_in_time(learning_starts: int, total_timesteps: int) -> Broke
         NO_UPDATES,
         f"learning_starts is {learning_starts}, but total_timesteps is only {total_timesteps}",
         "the whole run would take random actions, and never train",
-        {"learning_starts": [total_timesteps - 1], "total_timesteps": [learning_starts + 1]},
+        # The nearest legal values would leave a single step to learn in.
+        {"learning_starts": [total_timesteps // 10], "total_timesteps": [10 * learning_starts]},
+        offered_as="values that leave nine tenths of the run for learning",
     )
 
 

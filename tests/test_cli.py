@@ -31,6 +31,28 @@ def test_check_a_registered_id():
     assert "spawn workers" in printed
 
 
+DOOR = """
+import threading
+
+class Door:
+    def reset(self, seed=None):
+        return "The door is shut.", {}
+
+    def step(self, reply):
+        info = {"lock": threading.Lock()} if reply == "open" else {}
+        return "The door is shut.", 0.0, False, True, info
+"""
+
+
+@pytest.mark.parametrize(("reply", "codes"), [("knock", []), ("open", ["transfer.unpicklable"])])
+def test_the_workers_draw_from_the_given_actions(reply, codes, tmp_path):
+    (tmp_path / "door.py").write_text(DOOR)
+    flags = ["--action", "wait", "--action", reply, "--json", "--steps", "50", "--ignore", "learn"]
+    report = json.loads(run("check", "door.py:Door", *flags, cwd=tmp_path)[1])
+    assert [each["code"] for each in report["violations"]] == codes
+    assert codes or any("2 spawn workers" in each for each in report["checked"])
+
+
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [

@@ -94,21 +94,23 @@ def _check(arguments: Namespace) -> int:
 
 def _audited(factory: Any, options: Options, steps: int | None, arguments: Namespace) -> Report:
     # Workers first: an environment that crashes or hangs must not take this process with it.
-    began, tolerance = time.monotonic(), arguments.tolerance
-    if arguments.action:
-        inspection = audit(factory, options, steps, arguments.seed, tolerance, arguments.action)
-        inspection.not_checked["worker processes"] = "they draw from the action space, and not from --action"
-        return inspection.report()
+    began, tolerance, actions = time.monotonic(), arguments.tolerance, arguments.action
     progress("trying it in two workers")
     in_workers = inspect_workers(
-        factory, 2, "spawn", arguments.timeout, None, False, options.levels, tolerance, options.padded_agents, False
+        factory,
+        options.levels,
+        timeout=arguments.timeout,
+        tolerance=tolerance,
+        padded_agents=options.padded_agents,
+        actions=actions,
+        rerun_script=False,
     )
     if in_workers.has("worker.died", "worker.hung"):
         inspection = in_workers
         inspection.not_checked["the audit"] = "it would crash or hang as the worker did"
     else:
         seconds = max(round(SECONDS - (time.monotonic() - began)), SECONDS * 2 // 3)
-        inspection = audit(factory, options, steps, arguments.seed, tolerance, seconds=seconds)
+        inspection = audit(factory, options, steps, arguments.seed, tolerance, actions, seconds)
         inspection.merge(in_workers, same={"worker.exception": "env.exception"})
     inspection.not_checked = {what: why for what, why in inspection.not_checked.items() if "instance=" not in why}
     return inspection.report()

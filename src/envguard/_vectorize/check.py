@@ -60,21 +60,31 @@ def check_vectorizable(
         padded_agents: as for `wrap`.
     """
     inspection = inspect_workers(
-        make_env, num_envs, backend, timeout, steps, instance, Levels.parse(**levels), tolerance, padded_agents
+        make_env,
+        Levels.parse(**levels),
+        num_envs=num_envs,
+        backend=backend,
+        timeout=timeout,
+        steps=steps,
+        instance=instance,
+        tolerance=tolerance,
+        padded_agents=padded_agents,
     )
     return inspection.conclude()
 
 
 def inspect_workers(
     make_env: Any,
-    num_envs: int,
-    backend: str,
-    timeout: float,
-    steps: int | None,
-    instance: bool,
     levels: Levels,
-    tolerance: float = 0,
-    padded_agents: bool = False,
+    *,
+    timeout: float,
+    tolerance: float,
+    padded_agents: bool,
+    num_envs: int = 2,
+    backend: str = "spawn",
+    steps: int | None = None,
+    instance: bool = False,
+    actions: list[Any] | None = None,
     rerun_script: bool = True,
 ) -> Inspection:
     if os.environ.get(IMPORTING):
@@ -108,10 +118,18 @@ def inspect_workers(
     if not instance:
         inspection.not_checked["pickling the built environment, as SuperSuit does"] = "pass instance=True"
 
-    job = Job(0, None, backend, levels, min(float(timeout), _LONGEST_TIMEOUT), steps, bool(instance))
     is_one_factory = len(factories) > 1 and not listed and backend != "fork"
-    job = replace(job, padded_agents=bool(padded_agents))
-    job = replace(job, compares_episodes=is_one_factory and bool(levels.of("seed.process")), tolerance=tolerance)
+    job = Job(
+        backend=backend,
+        levels=levels,
+        timeout=min(float(timeout), _LONGEST_TIMEOUT),
+        steps=steps,
+        instance=bool(instance),
+        padded_agents=bool(padded_agents),
+        compares_episodes=is_one_factory and bool(levels.of("seed.process")),
+        tolerance=tolerance,
+        actions=actions,
+    )
     if backend in ("spawn", "forkserver"):
         job = replace(job, preparation=processes.preparation(backend))
         job = _with_script(job, inspection) if rerun_script else job

@@ -17,16 +17,17 @@ class CalledOnImport(RuntimeError):
 
 @dataclass(frozen=True)
 class Job:
-    index: int
-    # Pickled, except under fork. A second one, if there is one, must build another instance than the first.
-    factories: Any
     backend: str
     levels: Levels
     timeout: float
     steps: int | None
     instance: bool
-    padded_agents: bool = False
-    compares_episodes: bool = False
-    tolerance: float = 0
+    padded_agents: bool
+    compares_episodes: bool
+    tolerance: float
+    actions: list[Any] | None  # to draw from, in place of the action space
+    index: int = 0
+    # Pickled, except under fork. A second one, if there is one, must build another instance than the first.
+    factories: Any = None
     preparation: dict[str, Any] = field(default_factory=dict)  # for multiprocessing.spawn.prepare
     registry: dict[str, bytes] = field(default_factory=dict)  # the ids that running the script again would register

@@ -100,8 +100,15 @@ class Probe:
             del env
             self.look_for_sharing(core, factories[1])
 
+    def runner(self, env: Any, is_checked: bool) -> Runner:
+        job = self.job
+        options = Options(job.levels if is_checked else job.levels.within(()), padded_agents=job.padded_agents)
+        runner = runner_for(env, options, self.collect, actions=job.actions)
+        runner.tolerance = job.tolerance
+        return runner
+
     def use(self, env: Any, factory: Any) -> None:
-        runner = runner_for(env, Options(self.job.levels, padded_agents=self.job.padded_agents), self.collect)
+        runner = self.runner(env, is_checked=True)
         self.compare_spaces(env)
         began = time.monotonic()
         self.run_steps(runner)
@@ -118,11 +125,7 @@ class Probe:
                 self.closer.close(other)
 
     def traces(self, env: Any, is_slow: bool) -> list[Any]:
-        runner = runner_for(
-            env, Options(self.job.levels.within(()), padded_agents=self.job.padded_agents), self.collect
-        )
-        runner.tolerance = self.job.tolerance
-        return agreement.traces_of(runner, is_slow, lambda: self.enter("repeat"))
+        return agreement.traces_of(self.runner(env, is_checked=False), is_slow, lambda: self.enter("repeat"))
 
     # Talking to the supervisor.
 
@@ -195,7 +198,7 @@ class Probe:
         if instances.uses_ezpickle(env):
             second_copy = self.closer.keep(pickle.loads(data))
             for each in (env, copy, second_copy):
-                runner_for(each, Options(self.job.levels.within(())), self.collect).reset(seed=0)
+                self.runner(each, is_checked=False).reset(seed=0)
             for finding in instances.lost_changes(env, copy, second_copy):
                 self.say(finding)
             self.closer.close(second_copy)

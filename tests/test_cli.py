@@ -1,9 +1,9 @@
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from running import python
 
 from envguard._cli import main
 
@@ -11,7 +11,7 @@ ENVS = Path(__file__).with_name("envs.py")
 
 
 def run(*arguments, cwd=None):
-    done = subprocess.run([sys.executable, "-m", "envguard", *arguments], capture_output=True, text=True, cwd=cwd)
+    done = python("-m", "envguard", *arguments, cwd=cwd)
     return done.returncode, done.stdout
 
 
@@ -29,6 +29,11 @@ def test_check_a_registered_id():
     status, printed = run("check", "CartPole-v1", "--strict", "--steps", "100")
     assert (status, printed.splitlines()[0]) == (0, "envguard check CartPole-v1: nothing wrong found")
     assert "spawn workers" in printed
+
+
+def test_an_unknown_id_gets_one_line_in_a_process_that_has_not_imported_old_gym():
+    done = python("-m", "envguard", "check", "Nothing-v0")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
 
 
 DOOR = """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import io
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -41,7 +42,7 @@ def from_id(env_id: str, **kwargs: Any) -> Factory:
     try:
         gymnasium.spec(env_id)
     except gymnasium.error.Error as error:
-        with contextlib.suppress(ImportError), contextlib.redirect_stderr(None):
+        with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):  # Gym prints a notice
             if importlib.import_module("gym") and is_old_gym_id(env_id):
                 return partial(_make_in_old_gym, env_id, **kwargs)
         raise ValueError(f"{show(env_id)} is not a registered id: {' '.join(str(error).split())}") from None

@@ -58,6 +58,19 @@ class Scripted(gymnasium.Env):
         return self.pop("result", lambda: (*(self.pop(*pair) for pair in defaults.items()), self.pop("info", dict)))
 
 
+class TwoDoubles(gymnasium.Env):
+    """Both keys of its observation are float64, where float32 is declared."""
+
+    observation_space = spaces.Dict(a=BOX, b=BOX)
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return {"a": np.zeros(3), "b": np.zeros(3)}, {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
+
 class Walk(gymnasium.Env):
     """A random start, and a NaN once the action 2 has been taken three times in an episode."""
 

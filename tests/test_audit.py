@@ -6,7 +6,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from envs import Arena, Scripted, Table, Walk, error_of, game
+from envs import Arena, Scripted, Table, TwoDoubles, Walk, error_of, game
 
 import envguard
 
@@ -42,6 +42,12 @@ def starting_from(draw):
 )
 def test_healthy_environments(make):
     assert check(make).violations == ()
+
+
+def test_shrinking_does_not_turn_the_fault_of_one_key_into_that_of_another():
+    with pytest.warns(envguard.GuardWarning):
+        report = check(TwoDoubles, steps=30, ignore="learn")
+    assert [each.path for each in report.violations] == ["observation['a']", "observation['b']"]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gymnasium
 import psutil
 import pytest
-from envs import BOX, Scripted, Table, Walk, error_of
+from envs import BOX, Scripted, Table, TwoDoubles, Walk, error_of
 from gymnasium.utils import EzPickle
 
 import envguard
@@ -65,6 +65,12 @@ def test_every_culprit_has_its_path():
         "make.keywords['log'][1]['rows']",
     ]
     assert "['rows']" in str(error)
+
+
+def test_a_fault_in_two_keys_is_reported_for_each():
+    with pytest.warns(envguard.GuardWarning):
+        report = forked(TwoDoubles, steps=3)
+    assert [each.path for each in report.violations] == ["observation['a']", "observation['b']"]
 
 
 def test_a_creator_for_rllib_gets_a_hint():

@@ -21,7 +21,7 @@ from .._report import Inspection, Report
 from .._rollout.factories import Factory, as_factory, name_of
 from .._rollout.global_random import restored_global_random, seed_globals
 from .._rules.user_rules import Transition, UserRule, as_message
-from .._severity import tier_of
+from .._severity import identity_of
 from .._summary.seen import seen_of
 from .._terminal import progress
 from .._text import count, show, type_name
@@ -208,7 +208,8 @@ def _refined(session: Session, error: GuardError) -> GuardError:
     level = error.violation.level
     with contextlib.suppress(Exception, OutOfTime):
         shorter = shrunk(Failure.of(error), session.build, _SHRINK_SECONDS, _SHRINK_ATTEMPTS)
-        if shorter and tier_of(shorter.violation) == tier_of(error.violation):  # a replay stops at a milder value too
+        # A replay stops at the first finding with that code, which may be a milder value or another key.
+        if shorter and identity_of(shorter.violation) == identity_of(error.violation):
             steps = len(shorter._episode.actions)  # type: ignore[union-attr]
             how = (
                 f"it happens again on a new instance, after {count(steps, 'step')}"

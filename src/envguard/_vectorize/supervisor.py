@@ -14,6 +14,7 @@ from .._exits import how_it_ended, likely_cause
 from .._finding import Finding, Level
 from .._message import Place, with_line
 from .._report import Inspection
+from .._severity import identity_of
 from .._text import count
 from .closer import wait_for_close
 from .failures import Failure, WorkerTraceback
@@ -178,7 +179,7 @@ class Supervisor:
 
     def adopt(self, worker: Worker, found: GuardError) -> None:
         violation = found.violation
-        if self.is_new(worker, violation.code, (violation.path or "").rpartition("[")[0]):
+        if self.is_new(worker, *identity_of(violation)):
             message = with_line(violation.message, "in", f"{worker.name}, {worker.job.backend}")
             self.inspection.adopt(
                 error_with(replace(violation, message=message, env_index=worker.job.index), found._episode)

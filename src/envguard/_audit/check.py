@@ -174,7 +174,7 @@ def _explore(session: Session, steps: int) -> float:
             inspection.not_checked[f"{steps - explorer.steps:,} of the {steps:,} steps to explore"] = budget.why
         budget.allow_until(0.38)
         explorer.send_odd_replies()
-        if explorer.runner.interface == "text" and not session.actions:
+        if explorer.runner.is_text and not session.actions:
             inspection.not_checked["what follows a well-formed reply"] = "pass some as actions=[...]"
         explorer.follow_to_the_end()
         made = f"{count(explorer.steps, 'step')} in {count(explorer.episodes, 'episode')}"

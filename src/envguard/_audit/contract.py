@@ -25,12 +25,11 @@ from .._text import show, show_exception, type_name
 from .session import Session
 
 _STEPS = 6
-_WITHOUT_OPTIONS = ("gym21", "text")
 _GOALS = ("achieved_goal", "desired_goal")
 
 
 def signatures(runner: Runner, session: Session) -> Iterator[Finding]:
-    for layer in runner.layers if runner.interface not in _WITHOUT_OPTIONS else ():
+    for layer in runner.layers if runner.takes_options else ():
         with contextlib.suppress(TypeError, ValueError):  # native code has no signature
             signature, name = inspect.signature(own(layer, "reset")), locate(layer)
             takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
@@ -46,7 +45,7 @@ def signatures(runner: Runner, session: Session) -> Iterator[Finding]:
 
 
 def empty_options(runner: Runner, session: Session) -> Iterator[Finding]:
-    if runner.interface in _WITHOUT_OPTIONS or session.has("api.reset_options"):
+    if not runner.takes_options or session.has("api.reset_options"):
         return
     if not session.options.levels.of("api.reset_options"):
         return

@@ -38,7 +38,7 @@ class Explorer:
     def __init__(self, session: Session, runner: Runner) -> None:
         self.session, self.runner = session, runner
         self.steps = self.episodes = self.endings = 0
-        self.renders = runner.interface != "text" and getattr(runner.env, "render_mode", None) not in (None, "human")
+        self.renders = not runner.is_text and getattr(runner.env, "render_mode", None) not in (None, "human")
         self.has_state = runner.by_agent and is_space(getattr(runner.env, "state_space", None))
         self.asks_for_state = self.has_state
 
@@ -91,7 +91,7 @@ class Explorer:
     def send_odd_replies(self) -> None:
         """A language model writes all of these sooner or later, and above all early in its training."""
         given = self.session.actions
-        if self.runner.interface != "text" or not all(isinstance(each, str) for each in given or ()):
+        if not self.runner.is_text or not all(isinstance(each, str) for each in given or ()):
             return
         replies = [*ODD_REPLIES, *(odd for each in (given or [])[:3] for odd in damaged(each))]
         with contextlib.suppress(OutOfTime):
@@ -107,7 +107,7 @@ class Explorer:
         if session.has_errors or (self.endings and limit == UNLIMITED):
             return
         session.progress("running one episode to its end")
-        turns = max(len(self.runner.agents), 1) if self.runner.interface == "aec" else 1
+        turns = max(len(self.runner.agents), 1) if self.runner.takes_turns else 1
         most = _ENDLESS_STEPS if limit == UNLIMITED else (limit + 2) * turns
         made = self.run_episode(RandomPolicy(session.seed), most, _ENDLESS_SECONDS)
         if self.endings or session.has_errors:

@@ -18,7 +18,7 @@ from .._libraries import is_a
 from .._message import Place
 from .._rollout.global_random import global_states, seed_globals, stir_globals
 from .._rollout.policies import RandomPolicy
-from .._rollout.runners import Runner, TextRunner
+from .._rollout.runners import Runner
 from .._rollout.traces import Difference, difference, trace
 from .._stack.layers import name_of, own, wrapped_layers
 from .._stack.suspect import locate
@@ -120,8 +120,8 @@ class Repetition:
             self.places = [] if self.peeled else list(map(locate, runner.layers))
             if getattr(own(runner.layers[-1], "spec"), "nondeterministic", False):
                 return "its spec says that it is nondeterministic"
-            self.always_seeds = isinstance(runner, TextRunner)
-            if isinstance(runner, TextRunner) and not runner.takes_seed:
+            self.always_seeds = runner.is_text
+            if not runner.takes_seed:
                 return "its reset() takes no seed"
             before = global_states()
             self.first = trace(runner, self.seed, self.steps)

@@ -20,7 +20,7 @@ def how_to_seed(runner: Runner) -> str:
     """It is for an instance that has had a seeded reset."""
     if runner.interface == "gym21":
         return "define seed(self, seed=None) to set self.rng = np.random.default_rng(seed), and draw only from self.rng"
-    if runner.interface in ("parallel", "aec", "text"):
+    if runner.is_text or runner.interface in ("parallel", "aec"):
         return _OWN_GENERATOR
     if own(runner.layers[-1], "_np_random_seed", 0) is not None and own(runner.layers[-1], "_np_random") is not None:
         return "draw only from self.np_random, and seed any simulator from it in reset"

@@ -48,6 +48,7 @@ class Runner:
     """
 
     step_advice: dict[str, Any] = {}  # for an exception from `step` that has no known cause
+    is_text = False
 
     def __init__(self, checker: Checker) -> None:
         self._checker, self.env, self.layers = checker, checker.env, checker.adapter.layers
@@ -60,6 +61,14 @@ class Runner:
     @property
     def interface(self) -> str | None:
         return self._checker.adapter.recorded_as
+
+    @property
+    def takes_seed(self) -> bool:
+        return True
+
+    @property
+    def takes_options(self) -> bool:
+        return not self.is_text and self.interface != "gym21"
 
     @property
     def over(self) -> bool:
@@ -142,7 +151,9 @@ class Runner:
 
     def step(self, action: Any) -> None:
         self.before_call()
-        result = self._checker.step(action)  # before the fields are read, since a first step may settle them
+        result = self._checker.step(
+            action
+        )  # before the fields are read, since a first step may decide how many there are
         self.take(result, self._checker.adapter.step_fields)
 
     def take(self, result: Any, fields: tuple[Field, ...]) -> None:
@@ -179,6 +190,7 @@ class TextRunner(Runner):
         "cause": "check sends malformed replies on purpose, since a language model writes them sooner or later",
         "fix": "when a reply cannot be parsed, return an observation that says so, and do not raise",
     }
+    is_text = True
     is_replay = False
     seed = 0
 
@@ -271,6 +283,6 @@ def runner_for(
     if kind_of(env) == "plain":
         checker.target = Blocking(env)
         checker.replan()
-    if actions or runner.interface == "text":
+    if actions or runner.is_text:
         runner.listed = Listed(actions or list(ODD_REPLIES[:3]))
     return runner

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import pytest
-from broken import FAULTS
+from broken import FAULTS, Fault
 
 import envguard
 
@@ -67,7 +67,14 @@ def codes_found(fault, base, ignore="learn"):
     return {found.code for found in (*report.violations, *report.notes)}
 
 
-def assert_envguard_answers(finds, fault, base):
+def assert_nothing_objects(run, base):
+    """To the environment before it is broken."""
+    assert complaints(run, Fault({}, {})) == ""
+    assert codes_found(Fault({}, {}), base) == set()
+
+
+def assert_row_is_true(finds, checker, fault, run, base):
+    assert fault.says[checker] in complaints(run, fault)
     code = code_of(finds)
     if code is None:
         assert codes_found(fault, base) == set()

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import gymnasium
 import pettingzoo.test
 import pytest
-from broken import FAULTS, Fault, Parallel, Single, Turns
-from checkers import TABLE, assert_envguard_answers, code_of, codes_found, complaints, trials
+from broken import FAULTS, Parallel, Single, Turns
+from checkers import TABLE, assert_nothing_objects, assert_row_is_true, code_of, trials
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test.state_test import state_test
@@ -82,15 +82,11 @@ def test_each_row_gives_a_real_code_or_a_reason():
 
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_nothing_objects_to_the_environment_before_it_is_broken(checker):
-    run, base = CHECKERS[checker]
-    assert complaints(run, Fault({}, {})) == ""
-    assert codes_found(Fault({}, {}), base) == set()
+    assert_nothing_objects(*CHECKERS[checker])
 
 
 @pytest.mark.parametrize(("finds", "checker", "fault"), trials(CHECKERS))
 def test_row(finds, checker, fault):
     if release(checker) < SINCE.get((checker, fault.says[checker]), ()):
         pytest.skip("this release lacks the check")
-    run, base = CHECKERS[checker]
-    assert fault.says[checker] in complaints(run, fault)
-    assert_envguard_answers(finds, fault, base)
+    assert_row_is_true(finds, checker, fault, *CHECKERS[checker])

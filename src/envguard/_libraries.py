@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import lru_cache
+from types import FrameType
 from typing import Any
 
 
@@ -25,6 +26,10 @@ def module_of(definition: Any) -> str:
 
 def package_of(value: Any) -> str:
     return module_of(type(value)).partition(".")[0]
+
+
+def package_of_frame(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def is_a(value: Any, *class_names: str) -> bool:

@@ -11,6 +11,7 @@ from functools import cache
 from types import FrameType
 
 from ._errors import GuardWarning
+from ._libraries import package_of_frame
 from ._violation import Violation
 
 _OWN_FOLDER = os.path.dirname(__file__) + os.sep
@@ -48,7 +49,7 @@ def called_from(packages: tuple[str, ...]) -> bool:
     """Whether one of these packages made the present call, with none of the user's code in between."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not is_users_file(frame.f_code.co_filename):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in packages:
+        if package_of_frame(frame) in packages:
             return True
         frame = frame.f_back
     return False

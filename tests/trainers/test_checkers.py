@@ -3,8 +3,8 @@
 import warnings
 
 import pytest
-from broken import AGENTS, Crowd, Fault, Game, Single
-from checkers import assert_envguard_answers, codes_found, complaints, trials
+from broken import AGENTS, Crowd, Game, Single
+from checkers import assert_nothing_objects, assert_row_is_true, trials
 from ray.rllib.env import MultiAgentEnv
 from ray.rllib.utils.pre_checks import env as pre_checks
 from stable_baselines3.common.env_checker import check_env
@@ -39,13 +39,9 @@ def rllib_logs_as_warnings(monkeypatch):
 
 @pytest.mark.parametrize("checker", CHECKERS)
 def test_nothing_objects_to_the_environment_before_it_is_broken(checker):
-    run, base = CHECKERS[checker]
-    assert complaints(run, Fault({}, {})) == ""
-    assert codes_found(Fault({}, {}), base) == set()
+    assert_nothing_objects(*CHECKERS[checker])
 
 
 @pytest.mark.parametrize(("finds", "checker", "fault"), trials(CHECKERS))
 def test_row(finds, checker, fault):
-    run, base = CHECKERS[checker]
-    assert fault.says[checker] in complaints(run, fault)
-    assert_envguard_answers(finds, fault, base)
+    assert_row_is_true(finds, checker, fault, *CHECKERS[checker])

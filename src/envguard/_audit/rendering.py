@@ -14,7 +14,7 @@ from typing import Any
 from .._adapters.choice import kind_of
 from .._errors import GuardError
 from .._finding import Finding
-from .._libraries import package_of
+from .._libraries import package_of, package_of_frame
 from .._rollout.blocking import close_quietly
 from .._rollout.factories import Factory, build
 from .._rollout.policies import RandomPolicy
@@ -120,7 +120,7 @@ def _render(session: Session, mode: str) -> bool:
 
 def _lacks_something(error: Exception) -> bool:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames}
+    packages = set(map(package_of_frame, frames))
     if isinstance(error, NameError):  # an import that failed may have been caught
         source = "".join(linecache.getlines(frames[-1].f_code.co_filename))
         return bool(re.search(rf"import .*\b{error.name}\b", source))

@@ -13,6 +13,7 @@ from itertools import islice
 from types import TracebackType
 from typing import Any
 
+from .._libraries import package_of_frame
 from .._warn import is_own_file, is_users_file
 
 UNKNOWN: Any = object()
@@ -29,7 +30,7 @@ class Frame:
         self._frame, self._offset, self.line = traceback.tb_frame, traceback.tb_lasti, traceback.tb_lineno
         self.code = self._frame.f_code
         self.file, self.function = self.code.co_filename, self.code.co_name
-        self.package = str(self._frame.f_globals.get("__name__")).partition(".")[0]
+        self.package = package_of_frame(self._frame)
         self.arguments = self.code.co_varnames[: self.code.co_argcount]
         is_generated = self.file.startswith("<") and self.package != "__main__"  # as NumPy 1's functions are
         self.is_users = is_users_file(self.file) and not is_generated

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from .._finding import Finding
 from .._text import show, show_typed
 from .sources.settings import Unknown, dotted
-from .table import Setting
+from .table import Setting, anything
 
 _DEEPEST = 12
 _NOTHING = ("", "null", "none", "~")
@@ -73,6 +73,12 @@ def look_up(setting: Setting, flat: dict[str, Any], foreign: str | None = None) 
         name = inner[: inner.index(setting.keys[-1])] + setting.keys[-1]
         return Found(name, AUTOMATIC if setting.automatic else Unknown("is not a single number"))
     return None
+
+
+def value_at(flat: dict[str, Any], *keys: str, foreign: str | None = None, default: Any = None) -> Any:
+    """The value as it was written, for a table that adapts itself to the settings."""
+    found = look_up(anything(*keys), flat, foreign)
+    return found.value if isinstance(found, Found) else default
 
 
 def _is_foreign(section: str, foreign: str | None) -> bool:

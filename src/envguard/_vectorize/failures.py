@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium
 
 from .._finding import Finding
+from .._libraries import is_a
 from .._rollout.stacks import frames_of, stack_lines
 from .._snapshots import SCALARS
 from .._text import show, show_exception
@@ -110,7 +111,7 @@ def _kind(error: BaseException) -> str:
         return "exit"
     if "daemonic processes" in text:
         return "daemon"
-    if any(cls.__name__ == "UnregisteredEnv" for cls in type(error).__mro__):
+    if is_a(error, "UnregisteredEnv"):
         return "id"
     taken = getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EAGAIN, errno.EEXIST, errno.EBUSY)
     return "clash" if taken or _CLASH.search(text) else "other"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._libraries import module_of
+from .._libraries import module_of, package_of
 from .._snapshots import SCALARS
 from .._text import show, show_exception, type_name
 
@@ -106,8 +106,8 @@ def _is_machinery(key: str, member: Any) -> bool:
 
 def _is_standard(value: Any) -> bool:
     """A thread, a queue or a socket is the culprit itself, not the lock inside it."""
-    module = module_of(type(value)).partition(".")[0]
-    return module in sys.stdlib_module_names and module not in ("__main__", "argparse", "collections")
+    package = package_of(value)
+    return package in sys.stdlib_module_names and package not in ("__main__", "argparse", "collections")
 
 
 def _captured(function: types.FunctionType) -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from .._crashes.scene import Scene, Seen, kind
 from .._errors import GuardError, noted_cause
 from .._exits import ended_among, how_it_ended, likely_cause
 from .._finding import SETUP, Finding
+from .._libraries import is_a
 from .._message import Place, describe
 from .._rollout.stacks import frames_of, stack_lines
 from .._text import show_exception, type_name
@@ -19,7 +20,7 @@ from .._violation import Violation
 from .log import Log
 
 _VECTOR_LIBRARIES = ("gymnasium", "gym", "stable_baselines3", "tianshou", "supersuit")
-_LOST_ON_RAY = ("ActorDiedError", "RayActorError", "WorkerCrashedError", "ActorUnavailableError")
+_FROM_RAY_WORKER = ("RayTaskError", "ActorDiedError", "RayActorError", "WorkerCrashedError", "ActorUnavailableError")
 _FIND_IT = "envguard.check_vectorizable(make_env) shows where the worker was when it ended"
 
 
@@ -73,7 +74,7 @@ def workers_cause(error: BaseException, logs: list[Log]) -> Violation | None:
     if not any(log.tallies for log in logs) and not any(frame.package in _VECTOR_LIBRARIES for frame in scene.frames):
         return None  # nothing ties these workers to an environment
     if any(frame.package == "ray" for frame in scene.frames[-1:]):
-        failed = failed if _is_from_ray_worker(scene.error) else []
+        failed = failed if is_a(scene.error, *_FROM_RAY_WORKER) else []
     elif dead := _dead_workers(scene):
         pids = [process.pid for process in dead]
         failed = [log for log in failed if log.pid in pids]
@@ -89,11 +90,6 @@ def workers_cause(error: BaseException, logs: list[Log]) -> Violation | None:
 
 def _is_lost_pipe(raised: str) -> bool:
     return raised.startswith(("EOFError", "BrokenPipeError", "ConnectionResetError"))
-
-
-def _is_from_ray_worker(error: BaseException) -> bool:
-    names = {cls.__name__ for cls in type(error).__mro__}
-    return not names.isdisjoint((*_LOST_ON_RAY, "RayTaskError"))
 
 
 def _dead_workers(scene: Scene) -> list[Any]:

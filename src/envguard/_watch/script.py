@@ -16,9 +16,8 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from .._violation import FLAG_ALLOW
+from .._warn import is_own_file
 from .watch import Watch
-
-_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def run(target: str, is_module: bool, arguments: list[str], options: dict[str, Any], report: str | None) -> int:
@@ -72,7 +71,7 @@ def _show_without_own_frames(show: Any, kind: Any, error: BaseException, traceba
         traceback = traceback.tb_next
     first = max((index for index, entry in enumerate(entries) if entry.tb_frame.f_code is run.__code__), default=0)
     for entry in reversed(entries[first:]):
-        if not entry.tb_frame.f_code.co_filename.startswith(_OWN_FOLDER):
+        if not is_own_file(entry.tb_frame.f_code.co_filename):
             traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     show(kind, error.with_traceback(traceback), traceback)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from .._libraries import module_of
 from .patches import Patches
 
 # Ray's workers on this machine inherit these from the script that starts it.
@@ -43,7 +44,7 @@ def follow_workers(
 
             def run_watched() -> None:
                 try:
-                    with as_worker(_target_of(process).startswith(_VECTOR_LIBRARIES)):
+                    with as_worker(_module_of_target(process).startswith(_VECTOR_LIBRARIES)):
                         run()
                 except Exception:
                     _hang_up(process)
@@ -92,13 +93,13 @@ def _start_in_worker(start: Callable[..., object], settings: dict[str, Any], rul
     start(**settings)
 
 
-def _target_of(process: Any) -> str:
-    return str(getattr(getattr(process, "_target", None), "__module__", ""))
+def _module_of_target(process: Any) -> str:
+    return module_of(getattr(process, "_target", None))
 
 
 def _hang_up(process: Any) -> None:
     """SB3's forked workers hold each other's pipes open, so its parent would wait for ever for one that has died."""
-    if _target_of(process).startswith("stable_baselines3."):
+    if _module_of_target(process).startswith("stable_baselines3."):
         import socket
 
         with contextlib.suppress(OSError), socket.socket(fileno=os.dup(process._args[0].fileno())) as pipe:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ..config import Found, look_up
+from ..config import value_at
 from ..defaults import Defaults
 from ..sources.settings import Settings
 from ..table import CRASH, Broken, Trainer, anything, size
@@ -67,10 +68,7 @@ def memory_holds_timesteps(
 
 
 def _adapt(table: Trainer, settings: Settings) -> Trainer:
-    def value(*keys: str) -> Any:
-        found = look_up(anything(*keys), settings.values)
-        return found.value if isinstance(found, Found) else None
-
+    value = partial(value_at, settings.values)
     if str(value("update")).isdigit():  # a bare number counts timesteps
         settings.values |= {"update.unit": "timesteps", "update.batch_size": value("update")}
     unit, is_named = value("update.unit"), str(value("agent", "agent.type")).lower() in _COUNT_TIMESTEPS

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..config import AUTOMATIC, Found, flatten, look_up
+from ..config import AUTOMATIC, flatten, value_at
 from ..defaults import Defaults
 from ..sources import documents
 from ..sources.settings import Settings
-from ..table import CRASH, STOPS_EARLY, Broken, Setting, Trainer, anything, at_least, flag, near, size
+from ..table import CRASH, STOPS_EARLY, Broken, Setting, Trainer, at_least, flag, near, size
 
 _EMPTY_LOADER = "a Ray task would stop on 'assert len(self.train_dataloader) >= 1'"
 _ROLLOUT = "actor_rollout_ref.rollout"
@@ -216,8 +216,7 @@ def _installed(root: Path) -> dict[str, Any]:
 
 def adapt(table: Trainer, settings: Settings) -> Trainer:
     def text(*keys: str) -> str:
-        found = look_up(anything(*keys), settings.values, table.foreign)
-        return str(found.value) if isinstance(found, Found) else ""
+        return str(value_at(settings.values, *keys, foreign=table.foreign, default=""))
 
     config = text("config_name", "cn")
     if config and not re.fullmatch(r"ppo_(megatron_)?trainer(\.yaml)?", config):

@@ -131,7 +131,7 @@ def _training(arguments: Namespace) -> int:
 
 
 def _replay(arguments: Namespace) -> int:
-    Failure.of(arguments.file)  # a bad file is told before a slow import
+    Failure.of(arguments.file)  # a bad file is reported before a slow import
     with prints_to_stderr(), warnings.catch_warnings():
         warnings.simplefilter("ignore", GuardWarning)
         factory = load_target(arguments.target, arguments.kwargs)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from .._levels import Levels
 from .._report import Report
 from .._terminal import prints_to_stderr
-from .._training.sizes import inspect_sizes
+from .._training.sizes import inspect_training
 
 
 def training_report(arguments: Namespace, levels: Levels) -> Report:
@@ -18,4 +18,4 @@ def training_report(arguments: Namespace, levels: Levels) -> Report:
     words = [word for word in arguments.settings if word != "--"]
     sizes = arguments.num_envs, arguments.max_episode_steps
     with prints_to_stderr():  # the environment of an RL Zoo entry may print
-        return inspect_sizes(arguments.trainer, words, None, *sizes, levels).report()
+        return inspect_training(arguments.trainer, words, None, *sizes, levels).report()

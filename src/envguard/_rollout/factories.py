@@ -104,7 +104,7 @@ def name_of(factory: Any) -> str:
     return "make_env" if name == "<lambda>" else clip(name, 60)
 
 
-def why_unplayable(env: Any) -> str | None:
+def why_not_an_environment(env: Any) -> str | None:
     """What is wrong with a factory's result, if anything."""
     if kind_of(env) in ("vector", "sb3"):
         return f"this is the vector environment {type_name(env)}: pass the factory of one sub-environment"
@@ -115,6 +115,6 @@ def why_unplayable(env: Any) -> str | None:
 
 def build(factory: Factory) -> Any:
     env = factory()
-    if why := why_unplayable(env):
+    if why := why_not_an_environment(env):
         raise NoEnvironment(f"{name_of(factory)} must return an environment, but {why}")
     return env

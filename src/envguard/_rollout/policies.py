@@ -82,15 +82,15 @@ class RepeatingPolicy(RandomPolicy):
     def __init__(self, seed: int, index: int) -> None:
         super().__init__(seed)
         self.index = index
-        self._held: dict[Any, Any] = {}
+        self._repeated: dict[Any, Any] = {}
         self._corner = BoundsPolicy(seed, index if index < 2 else None)
 
     def pick(self, agent: Any, space: Any) -> Any:
         if kind_of(space) == "Discrete":
             return np.dtype(space.dtype).type(getattr(space, "start", 0) + self.index % space.n)
-        if agent not in self._held or self._held[agent][0] is not space:
-            self._held[agent] = space, self._corner.pick(agent, space)
-        return copy.deepcopy(self._held[agent][1])
+        if agent not in self._repeated or self._repeated[agent][0] is not space:
+            self._repeated[agent] = space, self._corner.pick(agent, space)
+        return copy.deepcopy(self._repeated[agent][1])
 
 
 class ZeroPolicy(RandomPolicy):

@@ -116,7 +116,7 @@ def _read(setting: Setting, key: str, value: Any) -> Found | Finding | None:
         return Found(key, value)
     if setting.kind == "flag":
         return Found(key, bool(value) if text is None else text not in ("false", "0", "no", "off"))
-    number = _whole_number(value if text is None else text)
+    number = _integer(value if text is None else text)
     if (text if number is None else number) in setting.automatic:
         return Found(key, AUTOMATIC)
     if number is not None and number >= setting.least:
@@ -127,7 +127,7 @@ def _read(setting: Setting, key: str, value: Any) -> Found | Finding | None:
     return Finding("training.value", fact, key, wanted, show(value), cause, f"set {key} to {wanted}")
 
 
-def _whole_number(value: Any) -> int | None:
+def _integer(value: Any) -> int | None:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         return None
     try:

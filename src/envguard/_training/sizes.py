@@ -49,10 +49,10 @@ def check_training(
             RL Zoo file.
         num_envs, max_episode_steps: in place of what `env` and `config` say.
     """
-    return inspect_sizes(trainer, config, env, num_envs, max_episode_steps, Levels.parse(**levels)).conclude()
+    return inspect_training(trainer, config, env, num_envs, max_episode_steps, Levels.parse(**levels)).conclude()
 
 
-def inspect_sizes(
+def inspect_training(
     trainer: Any, config: Any, env: Any, num_envs: int | None, max_episode_steps: int | None, levels: Levels
 ) -> Inspection:
     is_live = is_instance(trainer, "stable_baselines3.common.base_class", "BaseAlgorithm")

@@ -64,7 +64,7 @@ class InfoLog:
             yield from sorted(findings, key=lambda finding: finding.code)[:1]
 
     def _try(self, keys: tuple[Any, ...], first: Form, second: Form) -> Finding | None:
-        # While all episodes are equally long, the copies stay in step, and only forms from the same step meet.
+        # While all episodes are equally long, sub-environments stay in step, and only forms from the same step meet.
         meet = len(self.lengths) != 1 or bool(first.steps & second.steps)
         path = "info" + "".join(child_key("", key) for key in keys)
         varies = f"{path} is {first.text} on one step and {second.text} on another"

@@ -28,7 +28,7 @@ from .._errors import GuardError
 from .._finding import Finding
 from .._libraries import defines
 from .._options import Options
-from .._rollout.factories import why_unplayable
+from .._rollout.factories import why_not_an_environment
 from .._rollout.policies import RandomPolicy
 from .._rollout.runners import Runner, runner_for
 from .._text import show, show_exception
@@ -51,7 +51,7 @@ class Probe:
     def __init__(self, job: Job, channel: Channel) -> None:
         self.job, self.channel = job, channel
         self.stack_file = open(channel.path("stack"), "w")  # noqa: SIM115 (faulthandler needs it to the end)
-        self.said: set[tuple[str, str | None]] = set()
+        self.reported: set[tuple[str, str | None]] = set()
         self.log = InfoLog()
         self.closer = Closer(channel)
         # After a fork, touching the timer waits for ever if the parent had one running, as pytest may.
@@ -86,8 +86,8 @@ class Probe:
         self.closer.start()
         self.enter("build")
         env = self.closer.keep(factories[0]())
-        if why := why_unplayable(env):
-            self.say(Finding("factory.result", f"the factory must return an environment, but {why}"))
+        if why := why_not_an_environment(env):
+            self.report(Finding("factory.result", f"the factory must return an environment, but {why}"))
             raise Stopped
         if self.job.instance:
             self.enter("copy")
@@ -121,7 +121,7 @@ class Probe:
             with contextlib.suppress(Exception):
                 other = self.closer.keep(factory())
                 if not agreement.first_difference(mine, self.traces(other, is_slow)):
-                    self.say(agreement.between_processes(*found, their_hash != hash("envguard")))
+                    self.report(agreement.between_processes(*found, their_hash != hash("envguard")))
                 self.closer.close(other)
 
     def traces(self, env: Any, is_slow: bool) -> list[Any]:
@@ -137,15 +137,15 @@ class Probe:
             faulthandler.dump_traceback_later(self.job.timeout, file=self.stack_file)
 
     def meet(self, name: str, message: Any = None) -> Any:
-        """Wait until all workers are here, so that the copies are alive at the same time."""
+        """Wait until all workers are here, so that their environments are alive at the same time."""
         if self.has_timer:
             faulthandler.cancel_dump_traceback_later()
         self.channel.post("waiting", name, message)
         return self.channel.wait_for(name)
 
-    def say(self, finding: Finding) -> None:
-        if (finding.code, finding.path) not in self.said:
-            self.said.add((finding.code, finding.path))
+    def report(self, finding: Finding) -> None:
+        if (finding.code, finding.path) not in self.reported:
+            self.reported.add((finding.code, finding.path))
             self.channel.post("finding", finding)
 
     def collect(self, found: GuardError) -> None:
@@ -191,7 +191,7 @@ class Probe:
     def copied(self, env: Any) -> Any:
         if found := culprits(env, "env", cloudpickle.dumps, by_value=True):
             for culprit in found:
-                self.say(unsendable("instance.unpicklable", culprit, "cannot be pickled"))
+                self.report(unsendable("instance.unpicklable", culprit, "cannot be pickled"))
             return env
         data = cloudpickle.dumps(env)
         copy = self.closer.keep(pickle.loads(data))
@@ -200,7 +200,7 @@ class Probe:
             for each in (env, copy, second_copy):
                 self.runner(each, is_checked=False).reset(seed=0)
             for finding in instances.lost_changes(env, copy, second_copy):
-                self.say(finding)
+                self.report(finding)
             self.closer.close(second_copy)
         return copy  # the original stays open to the end, as in a real parent
 
@@ -210,7 +210,7 @@ class Probe:
     def can_return(self, name: str, value: Any) -> bool:
         found = culprits(value, name, self.round_trip, by_value=self.job.backend == "ray")
         for culprit in found:
-            self.say(unsendable("transfer.unpicklable", culprit, "cannot be sent back from a worker"))
+            self.report(unsendable("transfer.unpicklable", culprit, "cannot be sent back from a worker"))
         return not found
 
     def compare_spaces(self, env: Any) -> None:
@@ -225,7 +225,7 @@ class Probe:
                 create_shared_memory(space, ctx=no_memory)
             except Exception as error:
                 text = f"AsyncVectorEnv cannot keep observations of {show(space)} in shared memory, its default"
-                self.say(Finding("transfer.shared_memory", text, "observation_space", cause=show_exception(error)))
+                self.report(Finding("transfer.shared_memory", text, "observation_space", cause=show_exception(error)))
         first_workers = self.meet("built", cloudpickle.dumps(spaces))
         self.enter("compare")
         theirs = pickle.loads(first_workers)
@@ -235,7 +235,7 @@ class Probe:
                 no_eq = mine is not None and not defines(mine, "__eq__")
                 cause = f"{type(mine).__name__} defines no __eq__, so no two of them are equal" if no_eq else None
                 text = f"{name} is {show(other)} in the first worker, but {show(mine)} in another"
-                self.say(Finding("copies.spaces", text, name, show(other), show(mine), cause))
+                self.report(Finding("copies.spaces", text, name, show(other), show(mine), cause))
                 return
 
     def run_steps(self, runner: Runner) -> None:
@@ -283,7 +283,7 @@ class Probe:
             other = self.closer.keep(other_factory())
             if getattr(other, "unwrapped", other) is core():
                 name = type(core()).__name__
-                self.say(Finding("factory.shared", f"the factory returns the same {name} instance on every call"))
+                self.report(Finding("factory.shared", f"the factory returns the same {name} instance on every call"))
 
 
 def _restore_file_names() -> None:
@@ -308,7 +308,7 @@ def _spaces_of(env: Any) -> Iterator[tuple[str, Any]]:
             yield name, getattr(env, name, None)
             continue
         for agent in getattr(env, "possible_agents", ()):
-            with contextlib.suppress(Exception):  # the guard tells of that, if it is still so after reset
+            with contextlib.suppress(Exception):  # the guard reports that, if it is still so after reset
                 yield f"{name}({show(agent)})", getattr(env, name)(agent)
 
 

@@ -1,6 +1,6 @@
 """Workers as actors on the Ray cluster that the user is connected to.
 
-One actor runs the probe. A second one on the same node holds its folder, and outlives a crash to tell of it.
+One actor runs the probe. A second one on the same node holds its folder, and outlives a crash to report it.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Following the workers through their phases, and telling how each one failed."""
+"""Following the workers through their phases, and reporting how each one failed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _START_SECONDS = 300
 # The worker writes its stack when the timeout is up, and this gives it time to.
 _GRACE_SECONDS = 0.3
 
-# The phases in their order, and how a message tells of each.
+# The phases in their order, and the words for each in a message.
 _PHASES = {
     "start": "while starting Python",
     "import": "while importing the factory",
@@ -92,7 +92,7 @@ class Supervisor:
         self.workers, self.inspection = workers, inspection
         self.log = InfoLog()
         self.steps: list[int] = []
-        self.told: set[tuple[Any, ...]] = set()
+        self.reported: set[tuple[Any, ...]] = set()
 
     def run(self) -> None:
         with contextlib.ExitStack() as cleanup:
@@ -104,7 +104,7 @@ class Supervisor:
                     time.sleep(0.004)
                 for worker in self.workers:
                     if worker.hung or worker.failure is not None:
-                        self.tell_failure(worker)
+                        self.report_failure(worker)
                 self.let_workers_close()
             except BaseException:
                 self.let_workers_close()  # only a second Ctrl-C cuts this short
@@ -141,7 +141,7 @@ class Supervisor:
             elif kind == "waiting":
                 worker.waiting = tuple(content)
             elif kind == "finding":
-                self.tell(worker, content[0])
+                self.report(worker, content[0])
             elif kind == "guard":
                 self.adopt(worker, content[0])
             elif kind == "stepped":
@@ -168,12 +168,12 @@ class Supervisor:
         return Place(phase, episode, step, (*context, *([worker.name] if named else []), worker.job.backend))
 
     def is_new(self, worker: Worker, *identity: Any) -> bool:
-        """What all copies do is told once, but once for each node."""
-        new = (worker.node, *identity) not in self.told
-        self.told.add((worker.node, *identity))
+        """What all workers do is reported once, but once for each node."""
+        new = (worker.node, *identity) not in self.reported
+        self.reported.add((worker.node, *identity))
         return new
 
-    def tell(self, worker: Worker, finding: Finding) -> None:
+    def report(self, worker: Worker, finding: Finding) -> None:
         if self.is_new(worker, finding.code, finding.path):
             self.inspection.add(replace(finding, env_index=worker.job.index), self.place(worker, named=True))
 
@@ -185,7 +185,7 @@ class Supervisor:
                 error_with(replace(violation, message=message, env_index=worker.job.index), found._episode)
             )
 
-    def tell_failure(self, worker: Worker) -> None:
+    def report_failure(self, worker: Worker) -> None:
         phase, failure = worker.phase[0], worker.failure
         doing = _PHASES[phase]
         others_got_past = any(other.got_past(phase) for other in self.workers if other is not worker)

@@ -149,7 +149,7 @@ class Experiments:
     def _whole_episodes(self, runner: Runner) -> None:
         why = None
         try:
-            self._play(runner)
+            self._collect_rollouts(runner)
         except OutOfTime:
             why = self.session.budget.why
         except TooLittleData as lack:
@@ -174,7 +174,7 @@ class Experiments:
     def _episodes_of(self, track: Track) -> list[Any]:
         return [rollout[track.agent] for rollout in self.rollouts if track.agent in rollout]
 
-    def _play(self, runner: Runner) -> None:
+    def _collect_rollouts(self, runner: Runner) -> None:
         statistics = self.statistics
         began, has_ended = statistics.steps, statistics.longest > 0
         turns = max(statistics.longest + 1, self.steps // 2) if has_ended else min(max(self.steps // 8, 8), 250)

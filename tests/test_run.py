@@ -98,6 +98,32 @@ def test_the_flags_and_the_summary(tmp_path):
     assert len(list((tmp_path / "saved").iterdir())) == 1
 
 
+NO_CAUSE = "envguard found no cause in the environment for the KeyError that ended the script, but cannot rule one out"
+
+
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [
+        ("{}['rate']", f"\n  {NO_CAUSE}"),
+        ("try: {}['rate']\nexcept KeyError: raise SystemExit(1)", f"\n  {NO_CAUSE}"),
+        (
+            "env.unwrapped.m = 0\nenv.step(env.action_space.sample())",
+            "\n  the ZeroDivisionError that ended the script was raised in the environment, "
+            "and envguard does not know why",
+        ),
+        (
+            "import envguard\nenvguard.check_training('sb3.PPO', {'batch_size': 1})",
+            "\n  the script ended with the error training.crash",
+        ),
+        ("raise SystemExit(1)", ", no findings"),
+    ],
+)
+def test_the_summary_below_an_exception_does_not_read_as_a_pass(ending, said, tmp_path):
+    finished = run(written(tmp_path, f"import gymnasium\nenv = gymnasium.make('Pendulum-v1')\nenv.reset()\n{ending}"))
+    assert finished.returncode == 1
+    assert finished.stderr.endswith(f"envguard: 1 environment, 1 episode, 0 steps{said}\n")
+
+
 @pytest.mark.parametrize("context", ["spawn", "fork", "forkserver"])
 def test_the_findings_of_workers_reach_the_summary(context, tmp_path):
     finished = run(written(tmp_path, WORKERS), context, 0)
@@ -112,6 +138,17 @@ def test_a_worker_that_dies_is_the_last_thing_shown(tmp_path):
     last = run(written(tmp_path, WORKERS), "fork", 2).stderr.rpartition("\n[")[2]
     assert last.split("]")[0] == "crash.worker"
     assert "a worker ended with exit code 9" in last
+
+
+def test_the_cause_is_shown_once_after_an_inner_watch(tmp_path):
+    source = """
+        import envguard, gymnasium
+        envguard.watch().stop()
+        env = gymnasium.make("CartPole-v1")
+        env.reset()
+        observation, reward, done, info = env.step(0)
+    """
+    assert run(written(tmp_path, source)).stderr.count("[crash.unpack]") == 1
 
 
 def test_pytest_watches_only_when_it_is_asked(tmp_path):

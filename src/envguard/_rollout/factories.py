@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import io
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -41,7 +42,7 @@ def from_id(env_id: str, **kwargs: Any) -> Factory:
     try:
         gymnasium.spec(env_id)
     except gymnasium.error.Error as error:
-        with contextlib.suppress(ImportError), contextlib.redirect_stderr(None):
+        with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):  # Gym prints a notice
             if importlib.import_module("gym") and is_old_gym_id(env_id):
                 return partial(_make_in_old_gym, env_id, **kwargs)
         raise ValueError(f"{show(env_id)} is not a registered id: {' '.join(str(error).split())}") from None
@@ -103,7 +104,7 @@ def name_of(factory: Any) -> str:
     return "make_env" if name == "<lambda>" else clip(name, 60)
 
 
-def why_unplayable(env: Any) -> str | None:
+def why_not_an_environment(env: Any) -> str | None:
     """What is wrong with a factory's result, if anything."""
     if kind_of(env) in ("vector", "sb3"):
         return f"this is the vector environment {type_name(env)}: pass the factory of one sub-environment"
@@ -114,6 +115,6 @@ def why_unplayable(env: Any) -> str | None:
 
 def build(factory: Factory) -> Any:
     env = factory()
-    if why := why_unplayable(env):
+    if why := why_not_an_environment(env):
         raise NoEnvironment(f"{name_of(factory)} must return an environment, but {why}")
     return env

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from .._finding import Finding
 from .._text import show, show_typed
 from .sources.settings import Unknown, dotted
-from .table import Setting
+from .table import Setting, anything
 
 _DEEPEST = 12
 _NOTHING = ("", "null", "none", "~")
@@ -75,6 +75,12 @@ def look_up(setting: Setting, flat: dict[str, Any], foreign: str | None = None) 
     return None
 
 
+def value_at(flat: dict[str, Any], *keys: str, foreign: str | None = None, default: Any = None) -> Any:
+    """The value as it was written, for a table that adapts itself to the settings."""
+    found = look_up(anything(*keys), flat, foreign)
+    return found.value if isinstance(found, Found) else default
+
+
 def _is_foreign(section: str, foreign: str | None) -> bool:
     return bool(NOT_TRAINING.search(section) or (foreign and re.search(foreign, section)))
 
@@ -110,7 +116,7 @@ def _read(setting: Setting, key: str, value: Any) -> Found | Finding | None:
         return Found(key, value)
     if setting.kind == "flag":
         return Found(key, bool(value) if text is None else text not in ("false", "0", "no", "off"))
-    number = _whole_number(value if text is None else text)
+    number = _integer(value if text is None else text)
     if (text if number is None else number) in setting.automatic:
         return Found(key, AUTOMATIC)
     if number is not None and number >= setting.least:
@@ -121,7 +127,7 @@ def _read(setting: Setting, key: str, value: Any) -> Found | Finding | None:
     return Finding("training.value", fact, key, wanted, show(value), cause, f"set {key} to {wanted}")
 
 
-def _whole_number(value: Any) -> int | None:
+def _integer(value: Any) -> int | None:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         return None
     try:

@@ -16,9 +16,8 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from .._violation import FLAG_ALLOW
+from .._warn import is_own_file
 from .watch import Watch
-
-_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def run(target: str, is_module: bool, arguments: list[str], options: dict[str, Any], report: str | None) -> int:
@@ -30,6 +29,7 @@ def run(target: str, is_module: bool, arguments: list[str], options: dict[str, A
     ending = _Ending(report and os.path.abspath(report))
     show = sys.excepthook
     ending.watch = Watch(options, FLAG_ALLOW)
+    ending.watch._explains_uncaught = False  # the cause comes last, below the summary
     # It is registered before anything of the script's, and so it runs after all of that.
     atexit.register(ending.conclude)
     sys.excepthook = partial(_show_without_own_frames, show)
@@ -71,7 +71,7 @@ def _show_without_own_frames(show: Any, kind: Any, error: BaseException, traceba
         traceback = traceback.tb_next
     first = max((index for index, entry in enumerate(entries) if entry.tb_frame.f_code is run.__code__), default=0)
     for entry in reversed(entries[first:]):
-        if not entry.tb_frame.f_code.co_filename.startswith(_OWN_FOLDER):
+        if not is_own_file(entry.tb_frame.f_code.co_filename):
             traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     show(kind, error.with_traceback(traceback), traceback)
 
@@ -80,14 +80,21 @@ class _Ending:
     watch: Watch
 
     def __init__(self, report: str | None) -> None:
-        self.report, self.pid, self.cause = report, os.getpid(), None
+        self.report, self.pid = report, os.getpid()
+        self.cause: str | None = None
+        self.failure: str | None = None
 
     def explain(self, error: BaseException) -> None:
         # An import at exit would make Python forget a Ctrl-C, and end with another status.
         self.watch._last_lines()
         # Hydra and others show the exception themselves, and then exit.
         failed = error.__context__ if isinstance(error, SystemExit) and error.code else error
-        self.cause = failed and self.watch._cause_of(failed)  # type: ignore[assignment]
+        if isinstance(failed, Exception):
+            self.cause = self.watch._cause_of(failed)
+            with contextlib.suppress(Exception):  # a failure here must not hide the user's exception
+                from .failures import unexplained
+
+                self.failure = unexplained(failed)
 
     def conclude(self) -> None:
         if os.getpid() != self.pid:
@@ -95,7 +102,7 @@ class _Ending:
         self.watch.stop()
         with contextlib.suppress(OSError, ValueError):  # the script may have closed them
             sys.stdout.flush()
-        lines = [self.watch._last_lines()]
+        lines = [self.watch._last_lines(self.failure)]
         if self.report:
             try:
                 self.watch.report.save(self.report)

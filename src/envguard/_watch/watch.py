@@ -41,7 +41,7 @@ class Watch:
         self._folder = parent or tempfile.mkdtemp(prefix="envguard-")
         self._log, self._is_worker = Log(parent), parent is not None
         self._calls = Calls(self._begin)
-        self._explained: Any = None  # the id of the last exception that was explained
+        self._explains_uncaught = True
         if _running:
             _running[-1]._unpatch()
         _running.append(self)
@@ -75,9 +75,7 @@ class Watch:
     @property
     def report(self) -> Report:
         """What has been found so far in every environment, those of workers included."""
-        from .summary import report_for
-
-        return report_for(self._merged_log(), self._parse().levels, self._allow)
+        return self._report_for(self._merged_log())
 
     def __repr__(self) -> str:
         return repr(self.report)
@@ -85,10 +83,16 @@ class Watch:
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
 
-    def _last_lines(self) -> str:
+    def _report_for(self, log: Log) -> Report:
+        from .summary import report_for
+
+        return report_for(log, self._parse().levels, self._allow)
+
+    def _last_lines(self, failure: str | None = None) -> str:
         from .summary import last_lines
 
-        return last_lines(self._merged_log(), self.report)
+        log = self._merged_log()
+        return last_lines(log, self._report_for(log), failure)
 
     def _count_steps(self) -> None:
         for state in list(self._calls.watched.values()):
@@ -172,9 +176,8 @@ class Watch:
 
     def _cause_of(self, error: BaseException) -> str | None:
         """The message to show below the exception, if there is one that the exception does not have already."""
-        if not isinstance(error, Exception) or self._explained == id(error) or "numpy" not in sys.modules:
+        if not isinstance(error, Exception) or "numpy" not in sys.modules:
             return None
-        self._explained = id(error)
         try:
             from .failures import explained, workers_cause
 
@@ -192,14 +195,15 @@ class Watch:
             return None
 
     def _add_note(self, error: BaseException) -> None:
-        if message := self._cause_of(error):
+        message = self._cause_of(error)
+        if message and (sys.version_info < (3, 11) or message not in getattr(error, "__notes__", ())):
             getattr(error, "add_note", _show)(message)  # Python 3.10 has no notes
 
     def _on_uncaught(self, kind: Any, error: BaseException, traceback: Any) -> None:
         self._excepthook(kind, error, traceback)
         if self._is_worker:
             self._note_failure(error)
-        else:
+        elif self._explains_uncaught:
             _show(self._cause_of(error))
 
     def _after_cell(self, result: Any) -> None:

@@ -202,3 +202,11 @@ def test_conversions_in_both_directions():
     env = envguard.wrap(utils.parallel_to_aec(envguard.wrap(type("Falls", (Arena,), {"falls": {"red_1": 2}})())))
     env.reset()
     assert len([turn(env) for _ in env.agent_iter()]) == 21
+
+
+def test_a_flag_of_0_is_reported_before_last_returns_it():
+    env = bent(Table, lambda env, result: env.terminations.update(player_2=0))
+    turn(env)
+    with pytest.warns(envguard.GuardWarning, match="flag.int"):
+        turn(env)
+    assert env.agent_selection == "player_2"

@@ -168,3 +168,12 @@ def test_importing_envguard_imports_no_trainer_and_exports_little():
     assert not {"torch", "ray", "stable_baselines3", "pettingzoo", "gym", "jax"} & set(modules.split())
     assert names.split() == sorted(envguard.__all__)
     assert all(hasattr(envguard, name) for name in envguard.__all__)
+
+
+@pytest.mark.parametrize("make", [Scripted, Arena, Table])
+def test_wrapping_leaves_the_attributes_as_they_were(make):
+    env = make()
+    held, before = vars(env), [(name, id(value)) for name, value in vars(env).items()]
+    envguard.wrap(env)
+    assert vars(env) is held
+    assert [(name, id(value)) for name, value in held.items()] == before

@@ -10,6 +10,7 @@ from scenarios import INTERFACES, findings_of
 import envguard
 from envguard._checker import plan
 from envguard._checker.checker import Checker
+from envguard._rules import ActionMasks, Spaces, Values
 from envguard._rules.sampling import Sampling
 from envguard._specs.base import Spec, never
 
@@ -67,7 +68,7 @@ def legal_turn(env):
         (lambda: game("connect_four_v3"), legal_turn),
     ],
 )
-def test_a_sound_step_needs_no_closer_look(make, act, monkeypatch):
+def test_a_sound_step_or_reset_needs_no_closer_look(make, act, monkeypatch):
     """A condition that raises, or that is never true, would otherwise show only as a slow guard."""
     looks, run = [], Checker._run
     monkeypatch.setattr(Checker, "_run", lambda self, hook, call: looks.append(hook) or run(self, hook, call))
@@ -79,6 +80,8 @@ def test_a_sound_step_needs_no_closer_look(make, act, monkeypatch):
     looks.clear()
     act(env)
     assert [hook for hook in looks if not isinstance(hook.__self__, Sampling)] == []
+    env.reset()
+    assert not [hook for hook in looks if isinstance(getattr(hook, "__self__", None), Values | Spaces | ActionMasks)]
 
 
 @pytest.mark.parametrize(("make", "act"), [(Scripted, sample), (Arena, all_act), (Table, turn)])

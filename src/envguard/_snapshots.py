@@ -29,6 +29,7 @@ SCALARS = frozenset({int, float, bool, type(None), *_NUMPY_SCALARS})
 # What a scalar, a container and an array's header take in memory, generously.
 SCALAR_BYTES = 48
 CONTAINER_BYTES = 256
+FEW_BYTES_TO_COPY = 8192  # a larger array is compared in place
 
 _DEEPEST = 24
 _MOST_PARTS = 20_000
@@ -150,7 +151,7 @@ def has_changed(value: Any, taken: Any) -> bool:
         return False  # it is immutable
     if type(value) is ndarray and taken[0] is ARRAY:
         data = taken[3]
-        if len(data) > 8192 and value.flags.c_contiguous and value.dtype.kind in "biuf":
+        if len(data) > FEW_BYTES_TO_COPY and value.flags.c_contiguous and value.dtype.kind in "biuf":
             return not data.startswith(value)  # compares in place, with no second copy
         return value.tobytes() != data  # type: ignore[no-any-return]
     try:

@@ -39,19 +39,17 @@ class ParallelAdapter(Adapter):
         return holder
 
     def refresh(self) -> bool:
-        return (self.is_weak or not self._skipped or not self.holder_stands()) and super().refresh()
-
-    def holder_stands(self) -> bool:
         """A wrapper that is given an attribute stops forwarding it."""
-        return sum(map(len, self._skipped)) == self._skipped_size
+        is_as_before = self._skipped and sum(map(len, self._skipped)) == self._skipped_size
+        return (self.is_weak or not is_as_before) and super().refresh()
 
     def holder_condition(self, name: Namer) -> str:
         sizes = " + ".join(f"len({name(held)})" for held in self._skipped)
         return f"{sizes} == {name(self)}._skipped_size" if sizes else "True"
 
     def attribute(self, name: str) -> Any:
-        stands = not self._skipped or sum(map(len, self._skipped)) == self._skipped_size
-        return getattr(self.holder if stands else self.env, name, None)
+        """The checker refreshes the holder before it runs any rule."""
+        return getattr(self.holder, name, None)
 
     def has_started(self) -> bool:
         return super().has_started() and (self.kind == "rllib" or self.attribute("agents") is not None)
@@ -63,8 +61,8 @@ class ParallelAdapter(Adapter):
         return method(agent)
 
     def result_expressions(self, name: Namer) -> tuple[str, str]:
-        readable, fields = super().result_expressions(name)
-        return f"{readable} and {self.holder_condition(name)}", fields
+        readable, unpack = super().result_expressions(name)
+        return f"{readable} and {self.holder_condition(name)}", unpack
 
 
 class AECAdapter(ParallelAdapter):
@@ -78,11 +76,9 @@ class AECAdapter(ParallelAdapter):
         # A last() of its own need not read _cumulative_rewards.
         self.has_built_in_last = getattr(env.last, "__module__", "").startswith(("pettingzoo.", "envguard."))
 
-    def harmless_references(self, observation: Any) -> int:
-        number = 0
-        for held in self.keepers:
-            number += held.get("_prev_obs") is observation
-        return number
+    def harmless_references(self, observation: str, name: Namer) -> str:
+        """For the compiled step: the number of wrappers that keep the observation only to read it."""
+        return " + ".join(f"({name(held)}.get('_prev_obs') is {observation})" for held in self.keepers)
 
     def verb(self, field: Field) -> str:
         return f"{CALL} left" if field in self.step_fields else super().verb(field)
@@ -95,8 +91,9 @@ class AECAdapter(ParallelAdapter):
             setattr(call, field.name, self.attribute(self.names[field]))
 
     def result_expressions(self, name: Namer) -> tuple[str, str]:
-        fields = (f"{name(self.holder)}.{self.names[field]}" for field in self.step_fields)
-        return self.holder_condition(name), ", ".join(fields)
+        attributes = {field.name: self.names[field] for field in self.step_fields} | {"selected": "agent_selection"}
+        reads = (f"{variable} = {name(self.holder)}.{attribute}" for variable, attribute in attributes.items())
+        return self.holder_condition(name), "; ".join(reads)
 
 
 class RLlibAdapter(ParallelAdapter):

@@ -14,7 +14,7 @@ from .._specs.base import Namer, Spec
 from .._specs.signals import Flag, Info, Reward, is_set
 from .._specs.site import ACTION, INFO, OBSERVATION, REWARD, TERMINATED, TRUNCATED, Field
 from .._specs.spaces import spec_of
-from .._stack.layers import first_own, own, shows_reset, space_holder, wrapped_layers
+from .._stack.layers import first_own, keep_attributes_fast, own, shows_reset, space_holder, wrapped_layers
 from .call import Call
 from .limits import Limit, limit_sources, read_limits
 from .wrappers import traits_of
@@ -38,6 +38,7 @@ class Adapter:
     def __init__(self, env: Any) -> None:
         self._env: Callable[[], Any] = lambda: env
         self._layers = wrapped_layers(env)
+        keep_attributes_fast(self._layers[-1])
         self.is_weak = False
         self.traits = traits_of(self.kind, self.layers)
         self.holder = self.find_holder()
@@ -65,6 +66,10 @@ class Adapter:
         before, holder = self.holder, self.find_holder()
         self.holder = weakref.proxy(holder) if self.is_weak and holder is self.env else holder
         return self.holder is not before
+
+    def holder_condition(self, name: Namer) -> str:
+        """For the compiled step: that `refresh` has nothing to do."""
+        return "True"
 
     def settled_by(self, field: Field, value: Any) -> Adapter:
         return self
@@ -112,8 +117,9 @@ class Adapter:
         """Fill in the fields that the environment keeps in place of returning them."""
 
     def result_expressions(self, name: Namer) -> tuple[str, str]:
-        """For the compiled step: a test that the fields can be read in the usual way, and those fields."""
-        return "(type(result) is tuple or isinstance(result, (tuple, list)))", "result"
+        """For the compiled step: a test that the fields can be read in the usual way, and the statement that does."""
+        unpack = f"{', '.join(field.name for field in self.step_fields)} = result"
+        return "(type(result) is tuple or isinstance(result, (tuple, list)))", unpack
 
     def flags(self, call: Call) -> tuple[Any, Any]:
         """`terminated` and `truncated`, also where the interface has one flag for both."""

@@ -48,7 +48,7 @@ class TextAdapter(Adapter):
         return None if call.name == "reset" and not self.reset_is_pair else super().fields_of(call)
 
     def result_expressions(self, name: Namer) -> tuple[str, str]:
-        return super().result_expressions(name) if self.length else ("False", "result")
+        return super().result_expressions(name) if self.length else ("False", "pass")
 
     def flags(self, call: Call) -> tuple[Any, Any]:
         return call.terminated, call.truncated if self.step_fields is STEP_FIELDS else False

@@ -90,6 +90,7 @@ class Checker:
 
     def join(self) -> None:
         """Take it that an episode is under way, unless the environment shows that it has never been reset."""
+        self.look_again()
         adapter, episode = self.adapter, self.episode
         if self.plan and adapter.has_started():
             episode.number, episode.steps, episode.missed_reset = episode.number + 1, 0, True
@@ -133,14 +134,8 @@ class Checker:
             for event, listeners in self.episode.listeners.items():
                 listeners[:] = [getattr(rule, event) for rule in rules if rule.subscribes_to(event)]
             recording = self.recording if self.recording.is_on else None
-            calls = {"run": self._run, "report": self._report, "finish": self._finish}
-            scope = {
-                "target": self.target,
-                "episode": self.episode,
-                "explain": self._explain,
-                "saw": self._saw,
-                **calls,
-            }
+            scope = {"target": self.target, "episode": self.episode, "saw": self._saw, "start_over": self._start_over}
+            scope |= {"run": self._run, "report": self._report, "finish": self._finish, "explain": self._explain}
             self._plan = Plan(self.adapter, [self.episode, *active], recording, self._context.muted, **scope)
         return self._plan
 
@@ -151,6 +146,10 @@ class Checker:
         if self._plan is plan and self.adapter.is_settled:
             setattr(self, "last_observed" if name == "last" else name, function)
         return function(argument)
+
+    def _start_over(self, action: Any) -> Any:
+        self.look_again()
+        return self.step(action)
 
     def _settle(self, field: Field, value: Any) -> None:
         if not self.adapter.is_settled and (adapter := self.adapter.settled_by(field, value)) is not self.adapter:
@@ -205,6 +204,7 @@ class Checker:
     def last(self, observe: bool = True) -> Any:
         if observe:
             return self.last_observed(observe)
+        self.look_again()
         call = Call("last", agent=self.adapter.attribute("agent_selection"))  # type: ignore[attr-defined]
         return self._finish(call, [self._make(call, partial(self.target.last, observe))], with_observation=False)
 
@@ -236,6 +236,7 @@ class Checker:
             raise
 
     def _explain(self, error: Exception, call: Call) -> None:
+        self.look_again()
         masks = (rule for rule in self._rules if isinstance(rule, ActionMasks))
         explain_exception(error, call, self.reporter, self._workers, next(masks))
 
@@ -246,8 +247,11 @@ class Checker:
             self.replan()
         call.has_returned = True
         self._run(partial(self._read, held, with_observation), call)
-        for hook in self.plan.hooks(_AFTER[call.name]):
-            self._run(hook, call)
+        if call.name == "reset" and self.episode.number > 1:  # compiling pays only where resets recur
+            self.plan.compiled("after_reset")(call)
+        else:
+            for hook in self.plan.hooks(_AFTER[call.name]):
+                self._run(hook, call)
         self._report(call)
         for hook in self.plan.hooks("after_checks") if call.name == "step" else ():
             call.findings = hook(call)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, KeysView
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,8 @@ _MOST_REMEMBERED = 100_000
 _MOST_COMPARED = 256
 
 
-class Change(NamedTuple):
+@dataclass(slots=True)
+class Change:
     listed: Any  # `agents`, as the environment has it
     is_list: bool  # whether that is a collection of ids
     before: list[Any]
@@ -32,6 +34,7 @@ class Change(NamedTuple):
     left: list[Any]
     was_possible: list[Any] | None = None  # the earlier possible_agents, if it has changed
     unflagged: Collection[Any] = ()  # those that were waiting for their last turn, and are not any more
+    has_new_flags: bool = False
     is_restart: bool = False  # every agent finished, and `agents` has some of them again
 
 
@@ -55,7 +58,7 @@ class AgentsEpisode(Episode):
         self.live_set, self.declared = set(self.live), set(self.possible)
 
     def begin(self, call: Call) -> None:
-        self._forget([*self.leavers, *self.live])
+        self._forget([agent for agent in (*self.leavers, *self.live) if agent not in self.declared])
         self.live, self.live_set, self.finished, self.leavers = [], set(), set(), []
         super().begin(call)
         call.change = self.update(in_full=True)
@@ -96,7 +99,8 @@ class AgentsEpisode(Episode):
 
     def update(self, in_full: bool = False, leaving: Collection[Any] | None = None) -> Change:
         """Take the environment's lists as they are now. With `leaving`, those and all finished agents are left out."""
-        self._forget(self.leavers)
+        if self.leavers:
+            self._forget(self.leavers)
         was_possible = self._read_possible(in_full)
         listed, before, was_live = self.adapter.attribute("agents"), self.live, self.live_set
         ids = before if type(listed) is list and listed == before else as_ids(listed)
@@ -136,7 +140,8 @@ class AgentsEpisode(Episode):
         kept = set(listed or ())
         is_restart = not (flagged.isdisjoint(kept) or kept < flagged or self.adapter.traits.chains_episodes)
         if is_restart and not self.is_padded:
-            call.change = self.update(leaving=listed)._replace(is_restart=True)
+            call.change = self.update(leaving=listed)
+            call.change.is_restart = True
         else:
             call.change = self.update(leaving=flagged if self.is_padded else None)
         if not self.live:

@@ -12,9 +12,10 @@ from .._adapters.batches import NEXT_STEP, SAME_STEP
 from .._adapters.call import ABSENT, Call
 from .._specs.base import Namer
 from .._specs.signals import flag_kind
-from .._specs.site import TRUNCATED
+from .._specs.site import TRUNCATED, Field
 from .._specs.tensors import beside
 from .episode import Episode, is_pending
+from .events import ALL_FAST
 
 _BOOL = np.dtype(bool)
 _MOST_UNBOOKED = 128
@@ -36,17 +37,19 @@ class BatchEpisode(Episode):
         self.restarts: list[tuple[Any, int]] = []  # indices or flags on a device, and the step that ended them
         self.ended: Any = None  # the indices of the sub-environments that ended on the last step, if any did
         self.ended_before: Any = None  # the same for the step before
-        self.flags: Any = None  # those from which `ended` was read, which are valid during that step only
+        self.flags = b""  # a byte for each sub-environment, from which `ended` was read
         self.noted_at = -1
 
     def begin(self, call: Call) -> None:
         self._book()
         self._to_host()
-        rows = np.arange(self.size) if call.rows is None else call.rows
-        ended = () if self.ended is None or call.rows is None else self.ended
-        self.began[rows] = self.steps
-        self.episodes[np.setdiff1d(rows, ended)] += 1  # the next episode of the others was counted at their end
-        waiting = np.setdiff1d(ended, rows).astype(int)
+        is_reset, has_ended = np.zeros((2, self.size), bool)
+        is_reset[slice(None) if call.rows is None else call.rows] = True
+        if self.ended is not None and call.rows is not None:
+            has_ended[self.ended] = True
+        self.began[is_reset] = self.steps
+        self.episodes += is_reset & ~has_ended  # the next episode of the others was counted at their end
+        waiting = np.flatnonzero(has_ended & ~is_reset)
         self.ended, self.ended_before = waiting if len(waiting) else None, None
         self.noted_at = self.steps
         super().begin(call)
@@ -63,36 +66,41 @@ class BatchEpisode(Episode):
         flags = [each for each in (call.terminated, call.truncated) if each is not ABSENT]
         if self.noted_at == self.steps:
             return
-        self.noted_at, self.ended_before, self.ended = self.steps, self.ended, None
+        ended: Any = None
         if flags and all(flag_kind(each, self.size) in "biuf" for each in flags):
             first, last = (each if flag_kind(each, self.size) == "b" else each != 0 for each in (flags[0], flags[-1]))
-            self._note(np.asarray(first | last) if isinstance(first, ndarray) else first | last)
+            ended = first | last
+        if isinstance(ended, ndarray):
+            plain = np.asarray(ended).view(_BOOL)
+            self.note_plain_flags(plain, plain)
+            return
+        self.noted_at, self.ended_before, self.ended = self.steps, self.ended, None
+        if ended is not None:  # finding the indices would wait for the device
+            if len(self.restarts) >= _MOST_UNBOOKED:
+                self._book()
+            self.restarts.append((ended, self.steps))
 
     def fast_after_step(self, name: Namer) -> str:
         last = "truncated" if TRUNCATED in self.adapter.step_fields else "terminated"
         return f"{name(self.note_plain_flags)}(terminated, {last})"
+
+    def known_to_fit(self, field: Field, name: Namer) -> str:
+        return ALL_FAST if field.family == "flag" else "False"
 
     def note_plain_flags(self, first: Any, last: Any) -> bool:
         if not (type(first) is type(last) is ndarray and first.dtype is last.dtype is _BOOL):
             return False
         if not first.shape == last.shape == self.shape:
             return False
-        if self.noted_at != self.steps:
-            self.noted_at, self.ended_before, self.ended = self.steps, self.ended, None
-            if 1 in first.tobytes():
-                self._note(first | last if 1 in last.tobytes() else first)
-            elif 1 in last.tobytes():
-                self._note(last)
+        if self.noted_at != (step := self.steps):
+            self.noted_at, self.ended_before, self.ended = step, self.ended, None
+            flags = (first | last if 1 in first.tobytes() else last) if 1 in last.tobytes() else first
+            if 1 in (data := flags.tobytes()):
+                self.flags, self.ended = data, flags.nonzero()[0]
+                self.restarts.append((self.ended, step))
+                if len(self.restarts) > _MOST_UNBOOKED:
+                    self._book(but_this_step=True)
         return True
-
-    def _note(self, flags: Any) -> None:
-        if len(self.restarts) >= _MOST_UNBOOKED:
-            self._book()
-        if type(flags) is not ndarray:  # finding the indices would wait for the device
-            self.restarts.append((flags, self.steps))
-        elif len(indices := flags.nonzero()[0]):
-            self.ended, self.flags = indices, flags
-            self.restarts.append((indices, self.steps))
 
     def _book(self, but_this_step: bool = False) -> None:
         kept = int(but_this_step and bool(self.restarts) and self.restarts[-1][1] == self.steps)

@@ -105,6 +105,10 @@ class Episode(Subscriber):
         value = getattr(call, field.name)
         return () if value is ABSENT else [(None, value)]
 
+    def known_to_fit(self, field: Field, name: Namer) -> str:
+        """For the compiled step: a condition under which the field's `entries` need no further test."""
+        return "False"
+
     def must_act(self, agent: Any) -> Any:
         return self.running
 

@@ -21,7 +21,8 @@ class Subscriber:
     """Each event method that a subclass overrides is called on every such call, and may yield findings.
 
     The `fast_` method beside it may give a Python condition for the compiled step. Where that is true, the event method
-    is skipped. It can use `action`, `sent`, `agent` and the fields of the result by name. It may be evaluated twice.
+    is skipped. It may be evaluated twice. It can use `action`, `sent`, `agent` and the fields of the result by name,
+    and after a turn also `selected`, the agent whose turn is next.
 
     An event method updates its state before it yields, because it is not run on after an error.
     """
@@ -29,19 +30,23 @@ class Subscriber:
     saved: ClassVar[tuple[str, ...]] = ()  # the attributes, all plain data, that a copy or a pickle keeps
 
     def start(self) -> None:
-        """An episode starts, or the guard joins one that it has not followed."""
+        """An episode starts, or the guard joins one that it has not followed. The last one's agents have left."""
 
     def rejoin(self) -> None:
         """The episode was changed behind the guard's back."""
 
     def forget(self, agent: Any) -> None:
-        """An agent has left, and its last step has been checked."""
+        """An agent has left, and its last step has been checked. For a declared one, `start` may come instead."""
 
     def on_wrap(self, call: Call) -> Findings: ...
 
     def before_reset(self, call: Call) -> Findings: ...
 
     def after_reset(self, call: Call) -> Findings: ...
+
+    def fast_after_reset(self, name: Namer) -> Fast:
+        """A field that the reset did not give is ABSENT."""
+        return "False"
 
     def before_step(self, call: Call) -> Findings: ...
 
@@ -56,6 +61,10 @@ class Subscriber:
     def after_checks(self, call: Call) -> tuple[Finding, ...]:
         """A step has passed every other rule. An exception from here goes to the caller."""
         return ()
+
+    def fast_after_checks(self, name: Namer) -> str | None:
+        """An expression that does the same without a `Call`, if there is one."""
+        return None
 
     def before_observe(self, call: Call) -> Findings: ...
 

@@ -12,7 +12,7 @@ from .._specs.signals import FLAG_TYPES, are_all, is_set
 from .._specs.site import OBSERVATION, Field
 from .agents import AgentsEpisode, Change, as_ids, entry, is_dict
 from .episode import is_pending
-from .events import Fast
+from .events import NO_CHANGE, Fast
 
 _FLAGS = ("terminations", "truncations")
 
@@ -48,8 +48,7 @@ class TurnEpisode(AgentsEpisode):
                 self.turns.pop(agent, None)
 
     def _read_flags(self) -> None:
-        self.flags = [_plain_flags(self.adapter.attribute(name)) for name in _FLAGS]
-        first, second = self.flags
+        first, second = self.flags = [*map(_plain_flags, map(self.adapter.attribute, _FLAGS))]
         self.flagged = self.live_set & {*compress(first, first.values()), *compress(second, second.values())}
         fit = self.live and first.keys() == second.keys() == self.live_set
         self.fitting_flags, self.may_act = tuple(self.flags) if fit else None, self.live_set - self.flagged
@@ -84,11 +83,11 @@ class TurnEpisode(AgentsEpisode):
 
     def fast_before_step(self, name: Namer) -> Fast:
         episode, holder = name(self), name(self.adapter.holder)
-        stands = f"{self.adapter.holder_condition(name)} and {holder}.agents == {episode}.live"
         is_live = " and ".join(self.adapter.unset_condition(f"{holder}.{flags}.get(agent)", name) for flags in _FLAGS)
         is_dead = f"agent in {episode}.flagged and {name(self.has_finished)}(agent)"
+        note = f"{episode}.current = agent\n{episode}.is_dead_step = not acts"
         as_known = f"({is_live} if (acts := (agent := {holder}.agent_selection) in {episode}.may_act) else {is_dead})"
-        return f"{stands} and {as_known}", f"{episode}.current = agent\n{episode}.is_dead_step = not acts"
+        return f"{holder}.agents == {episode}.live and {as_known}", note
 
     def after_step(self, call: Call) -> None:
         if not self.is_dead_step:
@@ -98,7 +97,7 @@ class TurnEpisode(AgentsEpisode):
             self.begin(call)
             self.turns = turns
             return
-        call.change = change = self._remove_current() or self.update()
+        call.change = change = (self.is_dead_step and self._remove_current()) or self.update()
         for agent in change.left:
             self.flagged.discard(agent)
             self.may_act.discard(agent)
@@ -107,21 +106,22 @@ class TurnEpisode(AgentsEpisode):
         if change.joined or not self.fitting_flags or not self._flags_stand(call.terminated, call.truncated):
             was_flagged = self.flagged
             self._read_flags()
-            call.change = change._replace(unflagged=was_flagged - self.flagged)
+            change.unflagged, change.has_new_flags = was_flagged - self.flagged, True
         if not self.live:
             self.end("the last agent left")
 
     def _remove_current(self) -> Change | None:
         """The usual dead step needs no new set of agents."""
         listed, before = self.adapter.attribute("agents"), self.live
-        if not (self.is_dead_step and type(listed) is list and len(listed) + 1 == len(before) == len(self.live_set)):
+        if not (type(listed) is list and len(listed) + 1 == len(before) == len(self.live_set)):
             return None
         if self.current not in self.live_set or not self._possible_stands(self.adapter.attribute("possible_agents")):
             return None
         (others := before[:]).remove(self.current)
         if listed != others:
             return None
-        self._forget(self.leavers)
+        if self.leavers:
+            self._forget(self.leavers)
         self.live, self.leavers = others, [self.current]
         self.live_set.remove(self.current)
         self.finished.add(self.current)
@@ -163,6 +163,10 @@ class TurnEpisode(AgentsEpisode):
         return [(self.current, action)] if self.running and not self.is_dead_step and action is not None else []
 
     def entries(self, call: Call, field: Field) -> Iterable[tuple[Any, Any]]:
+        if field.family == "flag" and call.name == "step" and not (call.change and call.change.has_new_flags):
+            # The others equal flags that were checked, and their types are checked before last() returns them.
+            agents = self.current, self.adapter.attribute("agent_selection")
+            return [(agent, flag) for agent, flag in super().entries(call, field) if agent in agents]
         if call.name in ("reset", "step"):
             return super().entries(call, field)
         value = getattr(call, field.name)
@@ -172,6 +176,11 @@ class TurnEpisode(AgentsEpisode):
             counts = not self.adapter.has_built_in_last  # that one returns what has been checked after the step
         return [(call.agent, value)] if counts and value is not ABSENT and call.agent in self.live_set else []
 
+    def known_to_fit(self, field: Field, name: Namer) -> str:
+        if field.family != "flag":
+            return "False"
+        return f"{NO_CHANGE} and {field.name}[{name(self)}.current] is {field.name}.get(selected) is False"
+
     def must_act(self, agent: Any) -> Any:
         return not self.has_finished(agent) and agent == self.adapter.attribute("agent_selection")
 
@@ -180,6 +189,6 @@ class TurnEpisode(AgentsEpisode):
 
 
 def _plain_flags(flags: Any) -> dict[Any, Any]:
-    if is_dict(flags) and are_all(flags.values(), bool, FLAG_TYPES):
+    if type(flags) is dict and are_all(flags.values(), bool, FLAG_TYPES):
         return dict(flags)
     return {agent: is_set(flag) for agent, flag in flags.items()} if is_dict(flags) else {}

@@ -61,11 +61,12 @@ class Rewards:
 
     def add(self, reward: Any, weight: int) -> None:
         """The weight is the number of steps that this one stands for. The parts of a vector reward each count."""
-        for part in reward_parts(reward):
-            if math.isfinite(part):
+        for part in filter(math.isfinite, reward_parts(reward)):
+            if not self.least <= part <= self.greatest:
                 self.least, self.greatest = min(self.least, part), max(self.greatest, part)
+            if weight:
                 self.weight, self.total = self.weight + weight, self.total + weight * part
-                if weight and self.sample.wants_next():
+                if self.sample.wants_next():
                     self.sample.items.append(part)
         self.count += 1
 
@@ -132,17 +133,24 @@ class Stream:
 
     def __init__(self, track: Track, observation_spec: Spec, action_spec: Spec) -> None:
         self.track, self.observation_spec, self.action_spec = track, observation_spec, action_spec
-        self._previous: tuple[Any, int, int] | None = None  # the episode, the step and the digest of an observation
+        self._previous: tuple[Any, int, Any] | None = None  # the episode, the step and the content of an observation
         self._pay: dict[int, int] = {}  # the digests of this episode's actions, and of their rewards
 
     def observe(self, episode: Any, step: int, observation: Any, is_typical: bool = True) -> None:
+        self.track.reach(step)
+        self.track.observations.add("observation", self.observation_spec, observation, is_typical)
+        self.compare(episode, step, observation)
+
+    def compare(self, episode: Any, step: int, observation: Any) -> None:
+        """With the episode's earlier observation, until one has been seen to change."""
         track = self.track
-        track.reach(step)
-        track.observations.add("observation", self.observation_spec, observation, is_typical)
         if track.has_changed:
+            self._previous = None
             return
         try:
-            previous, self._previous = self._previous, (episode, step, digest(observation))
+            is_plain = type(observation) is np.ndarray and not observation.dtype.hasobject  # a copy is the quicker
+            content = observation.tobytes() if is_plain else digest(observation)
+            previous, self._previous = self._previous, (episode, step, content)
         except TypeError:
             track.has_changed = True  # as far as can be told
             return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,21 @@ import numpy as np
 State = tuple[int, str, Any]  # the layer counted from the inside, the attribute, and the bit generator's state
 
 _KINDS = frozenset({np.random.Generator, np.random.RandomState})
-_WITHOUT_GENERATORS = ("gymnasium.wrappers.common", "pettingzoo.utils.wrappers.order_enforcing")
+_WITHOUT_GENERATORS = {"gymnasium.wrappers.common"} | {
+    f"pettingzoo.utils.wrappers.{name}" for name in ("order_enforcing", "assert_out_of_bounds", "terminate_illegal")
+}
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
 def generators_of(layers: list[Any]) -> list[tuple[int, str, Any]]:
     # From `vars`, because reading `np_random` would create a generator.
-    return [
-        (depth, name, value)
-        for depth, layer in enumerate(reversed(layers))
-        if type(layer).__module__ not in _WITHOUT_GENERATORS and not _KINDS.isdisjoint(map(type, vars(layer).values()))
-        for name, value in vars(layer).items()
-        if type(value) in _KINDS
-    ]
+    found = []
+    for depth, layer in enumerate(reversed(layers)):
+        if type(layer).__module__ not in _WITHOUT_GENERATORS:
+            held = vars(layer)
+            for name in compress(held, map(_KINDS.__contains__, map(type, held.values()))):
+                found.append((depth, name, held[name]))
+    return found
 
 
 def capture(layers: list[Any]) -> list[State]:

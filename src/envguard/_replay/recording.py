@@ -5,6 +5,8 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -201,11 +203,12 @@ def _packed(snapshots: list[Any]) -> Packed | None:
     if type(first) is not tuple or first[0] != ARRAY:
         return None
     try:
-        tags, dtypes, shapes, data = zip(*snapshots, strict=True)
-    except (TypeError, ValueError):  # not all are arrays
+        parts: list[Any] = reduce(iadd, snapshots, [])
+    except TypeError:  # not all are arrays
         return None
-    are_alike = tags.count(ARRAY) == dtypes.count(first[1]) == shapes.count(first[2]) == number
-    return Packed(first[1], first[2], number, b"".join(data)) if are_alike else None
+    are_arrays = len(parts) == 4 * number and parts[::4] == [ARRAY] * number
+    are_alike = are_arrays and parts[1::4].count(first[1]) == parts[2::4].count(first[2]) == number
+    return Packed(first[1], first[2], number, b"".join(parts[3::4])) if are_alike else None
 
 
 def _fingerprint(observation: Any) -> int | None:

@@ -15,7 +15,7 @@ from .._episodes.events import ALL_FAST, NO_CHANGE, Fast, Findings
 from .._finding import CALLER, ENVIRONMENT, RETURNED, WAS_GIVEN, Finding, error, warning
 from .._specs.array import INTEGERS
 from .._specs.base import Namer
-from .._specs.choices import BY_METHOD, IN_INFO, MASK, Choices, find_mask, flat_mask
+from .._specs.choices import BY_METHOD, IN_INFO, IN_OBSERVATION, MASK, Choices, find_mask, flat_mask
 from .._specs.site import ACTION, OBSERVATION, Muted
 from .._specs.tensors import library_of
 from .._text import show, show_all
@@ -168,20 +168,44 @@ class ActionMasks(Rule):
             return "True", f"if {masks}: {masks}.clear()"
         if self.adapter.by_agent:
             return f"not ({masks} or {name(_any_has_mask)}(observation) or {name(_any_has_mask)}(info))"
-        taken = f"not {name(self.take)}(None, observation, info)"
-        if (choices := self.choices(None)) and len(choices.axes) == 1:  # the usual mask needs no further call
-            mask = f"type(observation) is {name(np.ndarray)} and type(mask := info.get({MASK!r})) is type(observation)"
-            flat = (
-                f"mask.dtype in {name(_BYTE_DTYPES)} and len(mask := mask.tobytes()) == {choices.total} and 1 in mask"
-                " and not mask.strip(b'\\0\\1')"
-            )
-            kept = f"not {name(self.masks.__setitem__)}(None, ({IN_INFO!r}, mask))"
-            taken = f"{NO_CHANGE} and {mask} and {flat} and {kept} or {taken}"
+        taken = f"{NO_CHANGE} and {self._takes_usual(None, name)} or not {name(self.take)}(None, observation, info)"
         return f"type(info) is dict and ({self._has_none(name)} or {taken})"
 
+    fast_after_reset = fast_after_step
+
+    def _usual(self, agent: str | None, name: Namer) -> tuple[Any, str]:
+        """The choices of the first agent if they have one axis, and a condition that this agent has the same."""
+        agents = [None] if agent is None else self.episode.live
+        choices = self.choices(agents[0]) if agents else None
+        if not choices or len(choices.axes) > 1:
+            return None, "False"
+        return choices, "True" if agent is None else f"{name(self.actions)}[{agent}].choices is {name(choices)}"
+
+    def _takes_usual(self, agent: str | None, name: Namer) -> str:
+        """What `take` does with a sound mask of bytes, without its calls."""
+        choices, has_them = self._usual(agent, name)
+        if not choices:
+            return "False"
+        in_observation = f"(mask := observation.get({MASK!r})) is not None and (path := {IN_OBSERVATION!r})"
+        in_info = f"(mask := info.get({MASK!r})) is not None and (path := {IN_INFO!r})"
+        is_sound = (
+            f"type(mask) is {name(np.ndarray)} and mask.dtype in {name(_BYTE_DTYPES)} and 1 in (mask := mask.tobytes())"
+            f" and len(mask) == {choices.total} and not mask.strip(b'\\0\\1')"
+        )
+        found = f"({in_observation} if {_is_dict('observation', name)} else {in_info})"
+        return f"{has_them} and {found} and {is_sound} and not {name(self.masks.__setitem__)}({agent}, (path, mask))"
+
+    def _allows(self, agent: str | None, name: Namer) -> str:
+        """For an agent that has a mask."""
+        choices, usual = self._usual(agent, name)
+        if choices:
+            usual += f" and type(action) in {name(INTEGERS)}"
+            usual += f" and 0 <= (position := {name(index)}(action) - {choices.axes[0][0]})"
+            usual += f" < len(mask := {name(self.masks)}[{agent}][1]) and mask[position]"
+        return f"({usual} or not {name(self.ruled_out)}({agent}, action))"
+
     def _has_none(self, name: Namer) -> str:
-        not_observed = f"type(observation) is {name(np.ndarray)} or not isinstance(observation, dict)"
-        return f"not ({name(self.masks)} or {MASK!r} in info) and ({not_observed} or {MASK!r} not in observation)"
+        return f"not ({name(self.masks)} or {MASK!r} in info or {has_mask_in_observation(name)})"
 
     def after_observe(self, call: Call) -> Findings:
         infos = self.adapter.attribute("infos")
@@ -190,8 +214,9 @@ class ActionMasks(Rule):
 
     def fast_after_observe(self, name: Namer) -> str:
         info = f"{name(self.adapter.holder)}.infos.get(agent)"
-        take = f"agent in {name(self.episode)}.live_set and not {name(self.take)}(agent, observation, info)"
-        return f"(type(info := {info}) is dict and {self._has_none(name)} or {take})"
+        taken = f"{self._takes_usual('agent', name)} or not {name(self.take)}(agent, observation, info)"
+        is_live = f"agent in {name(self.episode)}.live_set"
+        return f"type(info := {info}) is dict and ({self._has_none(name)} or {is_live} and ({taken}))"
 
     def before_step(self, call: Call) -> Iterator[Finding]:
         for agent, action in self.episode.actions(call.action):
@@ -201,21 +226,24 @@ class ActionMasks(Rule):
             yield from filter(None, [self.ruled_out(agent, action)])
 
     def fast_before_step(self, name: Namer) -> str:
-        if self.adapter.takes_turns:
-            masks = name(self.masks)
-            has_none = f"{MASK!r} not in {name(self.adapter.holder)}.infos.get(agent)"
-            is_allowed = f"not {name(self.ruled_out)}(agent, action)"
-            return f"(action is None or {ALL_FAST} and ({is_allowed} if agent in {masks} else {has_none}))"
         masks = name(self.masks)
-        if self.adapter.by_agent:
-            return f"(not {masks} or not any(map({name(self.ruled_out)}, action.keys(), action.values())))"
-        usual, choices = "False", self.choices(None)
-        if choices and len(choices.axes) == 1:
-            is_in_mask = (
-                f"type(action) in {name(INTEGERS)} and (position := {name(index)}(action) - {choices.axes[0][0]}) >= 0"
+        if self.adapter.takes_turns:
+            has_none = f"{MASK!r} not in {name(self.adapter.holder)}.infos.get(agent)"
+            return (
+                f"action is None or {ALL_FAST} and ({self._allows('agent', name)} if agent in {masks} else {has_none})"
             )
-            usual = f"{is_in_mask} and position < len(mask := {masks}[None][1]) and mask[position]"
-        return f"(not {masks} or {usual} or not {name(self.ruled_out)}(None, action))"
+        if self.adapter.by_agent:
+            return f"not {masks} or not any(map({name(self.ruled_out)}, action.keys(), action.values()))"
+        return f"not {masks} or {self._allows(None, name)}"
+
+
+def has_mask_in_observation(name: Namer) -> str:
+    return f"{_is_dict('observation', name)} and {MASK!r} in observation"
+
+
+def _is_dict(variable: str, name: Namer) -> str:
+    """An `isinstance` that fails is slow, so the usual array is ruled out first."""
+    return f"type({variable}) is not {name(np.ndarray)} and isinstance({variable}, dict)"
 
 
 def _any_has_mask(entries: Any) -> bool:

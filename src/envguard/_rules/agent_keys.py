@@ -159,6 +159,8 @@ class AgentKeys(Rule):
         tests = [by_live_agent(field.name, ">=" if field == INFO else "==") for field in STEP_FIELDS]
         return " and ".join([NO_CHANGE, *tests]), f"{name(self)}.last_flags = terminated, truncated"
 
+    fast_after_reset = fast_after_step
+
 
 def check_keys(name: str, entries: Any, needed: Collection[Any], allowed: Any, verb: str) -> Iterator[Finding]:
     """A dict by agent has all the `needed` keys, and only `allowed` ones. None allows any."""

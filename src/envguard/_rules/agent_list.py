@@ -69,6 +69,11 @@ class AgentList(Rule):
 
     after_reset = after_step
 
+    def fast_after_reset(self, name: Namer) -> str:
+        episode = name(self.episode)
+        are_all_there = f"{episode}.live == {episode}.possible and len({episode}.live) == len({episode}.live_set)"
+        return f"call.change.is_list and call.change.was_possible is None and {are_all_there}"
+
     def fast_after_step(self, name: Namer) -> str:
         episode = name(self.episode)
         are_distinct = f"len({episode}.live) == len({episode}.live_set)"

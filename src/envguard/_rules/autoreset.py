@@ -17,6 +17,8 @@ from .._specs.tensors import element, first_true
 from .._text import show
 from .base import Rule
 
+_FEW_ROWS = 8
+
 
 class Autoreset(Rule):
     codes = {
@@ -61,9 +63,14 @@ class Autoreset(Rule):
         return f"{no_final} and ({name(self.episode)}.ended_before is None or {only_resets})"
 
     def _only_resets(self, rewards: Any) -> bool:
-        resetting = self.episode.ended_before
-        if self.episode.ended is not None and 1 in self.episode.flags[resetting].tobytes():
+        episode, rows = self.episode, self.episode.ended_before
+        is_unpaid = not self.adapter.traits.pays_on_reset
+        if type(rewards) is not np.ndarray or rewards.ndim != 1:
             return False
-        return self.adapter.traits.pays_on_reset or (
-            type(rewards) is np.ndarray and not any(rewards[resetting].tolist())
-        )
+        if len(rows) <= _FEW_ROWS:  # indexing with an array costs as much as reading so many elements one by one
+            for row in rows.tolist():
+                if (episode.ended is not None and episode.flags[row]) or (is_unpaid and rewards.item(row)):
+                    return False
+            return True
+        has_ended = episode.ended is not None and 1 in np.frombuffer(episode.flags, bool)[rows].tobytes()
+        return not (has_ended or (is_unpaid and any(rewards[rows].tolist())))

@@ -15,7 +15,7 @@ from .._finding import Finding
 from .._specs.base import Namer
 from .._specs.choices import IN_INFO, MASK, find_mask, flat_mask
 from .._specs.tensors import first_true, library_of
-from .action_masks import ActionMasks, empty_mask, masked_action, other_values, wrong_length
+from .action_masks import ActionMasks, empty_mask, has_mask_in_observation, masked_action, other_values, wrong_length
 
 
 class BatchActionMasks(ActionMasks):
@@ -65,7 +65,9 @@ class BatchActionMasks(ActionMasks):
 
     def fast_after_step(self, name: Namer) -> str:
         in_infos = f"({MASK!r} in info if type(info) is dict else {name(_may_list_masks)}(info))"
-        return f"not ({name(self.masks)} or {in_infos} or isinstance(observation, dict) and {MASK!r} in observation)"
+        return f"not ({name(self.masks)} or {in_infos} or {has_mask_in_observation(name)})"
+
+    fast_after_reset = fast_after_step
 
     def before_step(self, call: Call) -> Iterator[Finding]:
         if not self.masks or library_of(call.action):

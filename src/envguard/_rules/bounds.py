@@ -120,7 +120,7 @@ def _worst_outside(array: Any, spec: Array, site: Site) -> tuple[int, ...] | Non
 
 def _first_outside(array: Any, spec: Array, is_action: bool, tier: int) -> tuple[int, ...] | None:
     low, high = _limits(spec, is_action, tier)
-    if np.all(low == -np.inf) and np.all(high == np.inf):
+    if low.shape == high.shape == () and (low.item(), high.item()) == (-np.inf, np.inf):
         return None
     # With one axis more, NumPy 1 and torch do not narrow a single bound to the array's dtype.
     bounds = [low[None], high[None]]

@@ -94,6 +94,11 @@ class CumulativeRewards(Rule):
         self._add({agent: entry(call.reward, agent) for agent in self.episode.live if is_set(entry(totals, agent))})
         return self._check_totals()
 
+    def fast_after_reset(self, name: Namer) -> str:
+        holder = name(self.adapter.holder)
+        total = f"{holder}.{_TOTALS}.get({holder}.agent_selection)"
+        return f"not {name(self.sums)} and type({total}) in {name(NUMBER_TYPES)}"  # so `start` found all totals at 0
+
     def after_step(self, call: Call) -> Iterator[Finding]:
         episode = self.episode
         if episode.current is not None and not episode.is_dead_step:
@@ -110,15 +115,17 @@ class CumulativeRewards(Rule):
     def fast_after_step(self, name: Namer) -> Fast:
         if not self.takes_numbers:
             return "False"
-        sums, holder, current = name(self.sums), name(self.adapter.holder), f"{name(self.episode)}.current"
+        sums, holder, episode = name(self.sums), name(self.adapter.holder), name(self.episode)
+        current = f"{episode}.current"
         add = f"""{name(self.collected)}[{current}] = {sums}.pop({current}, 0)
 for agent in {name(compress)}(reward, reward.values()):
-    {sums}[agent] = {sums}.get(agent, 0) + float(reward[agent])"""
-        total = f"type(total := {holder}._cumulative_rewards.get(agent := {holder}.agent_selection))"
-        expected = f"float(reward[agent]) + (agent != {current} and {sums}.get(agent, 0))"
-        adds_up = f" and {total} in {name(NUMBER_TYPES)} and -{_ABSOLUTE} <= float(total) - ({expected}) <= {_ABSOLUTE}"
-        is_live_turn = f"({ALL_FAST} or not (call.findings or {name(self.episode)}.is_dead_step or {current} is None))"
-        return is_live_turn + adds_up * self.adapter.has_built_in_last, add
+    {sums}[agent] = {sums}.get(agent, 0.0) + float(reward[agent])"""
+        total = f"type(total := {holder}._cumulative_rewards.get(selected))"
+        expected = f"float(reward[selected]) + (selected != {current} and {sums}.get(selected, 0.0))"
+        adds_up = f"{total} in {name(NUMBER_TYPES)} and abs(float(total) - ({expected})) <= {_ABSOLUTE}"
+        pays_the_dead = f"{episode}.is_dead_step and any(reward.values())"
+        is_usual = f"({ALL_FAST} or not (call.findings or {current} is None or {pays_the_dead}))"
+        return is_usual + f" and (not {episode}.live or {adds_up})" * self.adapter.has_built_in_last, add
 
     def after_observe(self, call: Call) -> Iterator[Finding]:
         """A `last()` of the environment's own is checked when it is called."""

@@ -105,6 +105,8 @@ class TurnSampling(Sampling):
         super().start()
         self.ended.clear()
         self.wanted.clear()
+        if self.round_weight:  # the sample goes on in this episode
+            self.due = 0
 
     def forget(self, agent: Any) -> None:
         super().forget(agent)
@@ -156,6 +158,8 @@ class TurnSampling(Sampling):
             stream.track.rewards.add(totals[ending], weight if self.statistics.is_thorough else 0)
             if self.end(stream, episode.turns.get(ending, 0), entry(call.terminated, ending)):
                 self.wanted.add(ending)
+        if episode.steps < self.due:
+            return
         # A sample is a whole round, so that every agent is in it.
         if not weight or len(self.round) >= min(len(episode.may_act), _AGENTS_IN_A_SAMPLE):
             self.round.clear()

@@ -10,9 +10,8 @@ from .._learn.repeats import have_one_generator, side_by_side, twins
 from .._learn.statistics import MOST_STARTS
 from .._learn.tracks import Stream
 from .._snapshots import digest
-from .._specs.base import Namer, Spec
+from .._specs.base import Namer
 from .._specs.site import ACTION, OBSERVATION, Field
-from .._specs.spaces import unbatched
 from .._specs.tensors import is_on_device
 from .._stack.layers import own
 from .._text import show_all
@@ -37,9 +36,6 @@ class BatchSampling(Sampling):
     def applies(self) -> bool:
         return self.adapter.size is not None
 
-    def spec(self, field: Field, agent: Any) -> Spec:
-        return unbatched(super().spec(field, agent))
-
     def stream(self, agent: Any, row: int | None = None) -> Stream:
         """The rows that come and go share one stream. It tells their episodes apart by the row."""
         return super().stream(agent, min(row or 0, _FIXED_ROWS))
@@ -61,7 +57,8 @@ class BatchSampling(Sampling):
             self.take_weight()
             return
         if call.name == "reset":
-            self._compare_starts(call, range(episode.size) if call.rows is None else call.rows.tolist())
+            if self.starts is None or self.starts:
+                self._compare_starts(call, range(episode.size) if call.rows is None else call.rows.tolist())
             return
         if self.is_comparing:
             started = {NEXT_STEP: episode.ended_before, SAME_STEP: episode.ended}.get(episode.mode)
@@ -121,6 +118,6 @@ class BatchSampling(Sampling):
 
     def fast_after_step(self, name: Namer) -> str:
         episode, rule = name(self.episode), name(self)
-        no_endings = f"({episode}.ended is None or {episode}.steps < {rule}.endings_due)"
+        no_endings = f"({episode}.steps < {rule}.endings_due or {episode}.ended is None)"
         no_starts = f"not ({rule}.is_comparing and not {episode}.ended is {episode}.ended_before is None)"
         return f"{episode}.steps < {rule}.due and {no_endings} and {no_starts}"

@@ -25,8 +25,11 @@ from .._specs.signals import is_set
 from .._specs.site import ACTION, OBSERVATION, REWARD, Field
 from .._specs.site import TERMINATED as TERMINATED_FIELD
 from .._specs.site import TRUNCATED as TRUNCATED_FIELD
+from .._specs.spaces import unbatched
 from .._stack.layers import name_of
 from .base import Context, Rule
+
+_FEW_STREAMS = 16
 
 
 class Sampling(Rule):
@@ -77,16 +80,19 @@ class Sampling(Rule):
         return weight
 
     def spec(self, field: Field, agent: Any) -> Spec:
-        return self.context.spaces.of(field, agent).spec  # type: ignore[no-any-return]
+        """Of the whole field, which for a vector is the batch."""
+        has_space = field in (OBSERVATION, ACTION)
+        return self.context.spaces.of(field, agent).spec if has_space else self.adapter.signal_spec(field, agent)  # type: ignore[no-any-return]
 
     def stream(self, agent: Any, row: int | None = None) -> Stream:
         if (key := agent if row is None else row) not in self.streams:
             specs = self.spec(OBSERVATION, agent), self.spec(ACTION, agent)
-            self.streams[key] = Stream(self.statistics.track(agent), *specs)
+            self.streams[key] = Stream(self.statistics.track(agent), *(specs if row is None else map(unbatched, specs)))
         return self.streams[key]
 
     def forget(self, agent: Any) -> None:
-        self.streams.pop(agent, None)
+        if len(self.streams) > _FEW_STREAMS or agent not in self.episode.declared:  # the others will be back
+            self.streams.pop(agent, None)
 
     # Resets.
 
@@ -175,19 +181,15 @@ class Sampling(Rule):
     def count_warnings(self, weight: int, field: Field, entries: Iterable[tuple[Any, Any]]) -> None:
         """The fast path lets a value by once it has had its warning, so samples tell how common it is."""
         context, statistics = self.context, self.statistics
-        was_given = any(code.startswith(field.family) for code, _ in context.muted.given)
+        given = {code for code, _ in context.muted.given if code.startswith(field.family)}
         for agent, value in entries:
             statistics.checked_again[field.name] += weight
-            if was_given:
-                site = context.site(field, agent)._replace(muted=context.muted._replace(given=frozenset()))
-                spec = self.spec_of_field(field, agent)
+            if given:
+                rules = tuple(each for each in context.value_rules if given & {*each.codes} or each.hides_later_rules)
+                site = context.site(field, agent)._replace(muted=context.muted._replace(given=frozenset()), rules=rules)
                 with np.errstate(all="ignore"):
-                    for finding in spec.explain(value, site):
+                    for finding in self.spec(field, agent).explain(value, site):
                         statistics.count_again(finding, weight)
-
-    def spec_of_field(self, field: Field, agent: Any) -> Spec:
-        has_space = field in (OBSERVATION, ACTION)
-        return self.context.spaces.of(field, agent).spec if has_space else self.adapter.signal_spec(field, agent)  # type: ignore[no-any-return]
 
     def count_all_warnings(self, weight: int, call: Call, agents: Any = None) -> None:
         for field in (ACTION, OBSERVATION, REWARD, TERMINATED_FIELD, TRUNCATED_FIELD):
@@ -217,8 +219,11 @@ class SingleSampling(Sampling):
         if call.observation is ABSENT:
             return
         if call.name == "reset":
-            if not (stream := self.stream(None)).track.has_changed or self.statistics.is_thorough:
+            stream = self.stream(None)
+            if self.statistics.is_thorough or not stream.track.observations:
                 stream.observe(self.episode.number, 0, call.observation, is_typical=False)
+            else:
+                stream.compare(self.episode.number, 0, call.observation)
             self.add_start(seed_of(call), call.observation)
             return
         if weight := self.take_weight():

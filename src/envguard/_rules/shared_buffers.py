@@ -18,7 +18,7 @@ from numpy import ndarray
 
 from .._adapters.call import Call
 from .._finding import CALL, ENVIRONMENT, Finding, warning
-from .._snapshots import DICT, has_changed, restore, snapshot
+from .._snapshots import DICT, FEW_BYTES_TO_COPY, has_changed, restore, snapshot
 from .._specs.base import Namer
 from .._specs.site import child_key
 from .._text import show
@@ -49,10 +49,19 @@ def shared_parts(holder: Any, key: Any, harmless: int = 0, path: Keys = ()) -> A
         return ()
     if is_shared:
         return [((*path, key), value)]
-    parts, path = [], (*path, key)
-    for inner in _keys(value):
-        parts += shared_parts(value, inner, 0, path)
+    parts = []
+    for inner in value if type(value) is dict else _keys(value):
+        # A new array, which is the usual part, needs no call.
+        if type(value[inner]) is not ndarray or getrefcount(value[inner]) > 2 or value[inner].base is not None:
+            parts += shared_parts(value, inner, 0, (*path, key))
     return parts
+
+
+def shared_expression(holder: str, harmless: str, name: Namer) -> str:
+    """The same for the compiled step, where a new array needs no call."""
+    value = f"{holder}[0]"
+    is_new = f"type({value}) is {name(ndarray)} and {name(getrefcount)}({value}) <= 2 and {value}.base is None"
+    return f"() if {is_new} else {name(shared_parts)}({holder}, 0, {harmless})"
 
 
 class OverwrittenObservation(Rule):
@@ -173,6 +182,9 @@ class OverwrittenObservation(Rule):
     def fast_after_step(self, name: Namer) -> str:
         return f"(not (shared or {name(self.recent)}) or {name(self.is_intact)}(shared, None, False))"
 
+    def fast_after_reset(self, name: Namer) -> str:
+        return f"not (shared or {name(self.kept)})"
+
     def fast_after_observe(self, name: Namer) -> str:
         return f"(not (shared or {name(self.kept)}) or {name(self.is_intact)}(shared, agent, True))"
 
@@ -200,8 +212,9 @@ class MutatedAction(Rule):
             yield Finding("action.mutated", text, "action", show(was), show(call.action))
 
     def fast_after_step(self, name: Namer) -> str:
-        is_one_array = self.adapter.size is None and not self.adapter.by_agent
-        same_bytes = f"type(action) is {name(ndarray)} and action.tobytes() == sent[-1] or " * is_one_array
+        is_small = f"type(action) is {name(ndarray)}"
+        is_small += f" and len(sent[-1]) <= {FEW_BYTES_TO_COPY}" * (self.adapter.size is not None)
+        same_bytes = f"{is_small} and action.tobytes() == sent[-1] or " * (not self.adapter.by_agent)
         return f"(sent is action or {same_bytes}not {name(has_changed)}(action, sent))"
 
 

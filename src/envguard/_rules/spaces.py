@@ -63,6 +63,7 @@ class Spaces(Rule):
         context.spaces = self
         self.declared: dict[Field, dict[Any, Declared]] = {field: {} for field in _FIELDS}
         self.matchers: dict[Field, dict[Any, Test]] = {field: {} for field in _FIELDS}
+        self.first_matchers: dict[Field, tuple[Spec, Test]] = {}  # agents whose spec is equal share its matcher
         self.rebuilt = False  # each read gives a new object, so only a comparison would show a change
         self.spaces_seen = False
 
@@ -89,10 +90,14 @@ class Spaces(Rule):
     def matcher(self, field: Field, agent: Any) -> Test | None:
         matchers = self.matchers[field]
         if agent not in matchers and agent in self.declared[field]:
-            matchers[agent] = self.declared[field][agent].spec.matcher(self.context.site(field))
+            spec = self.declared[field][agent].spec
+            first, matches = self.first_matchers.get(field, (None, None))
+            matchers[agent] = matches if matches and spec == first else spec.matcher(self.context.site(field))
+            self.first_matchers.setdefault(field, (spec, matchers[agent]))
         return matchers.get(agent)
 
     def prepare(self) -> None:
+        self.first_matchers.clear()
         for matchers in self.matchers.values():
             matchers.clear()
 
@@ -157,6 +162,7 @@ class Spaces(Rule):
     def after_reset(self, call: Call) -> Findings:
         agents = self.episode.live if self.adapter.by_agent else [None]
         findings = self.read_all(agents)
+        call.change = call.change or True  # as after a step
         for field in () if self.spaces_seen else _FIELDS:
             for agent in (agent for agent in agents if agent in self.declared[field]):
                 if self.adapter.space(field, agent) is not self.declared[field][agent].space:
@@ -166,6 +172,20 @@ class Spaces(Rule):
                     findings.append(Finding("space.rebuilt", text, name, agent=agent, key=name))
         self.spaces_seen = True
         return findings
+
+    def fast_after_reset(self, name: Namer) -> str:
+        if not self.spaces_seen or self.rebuilt:
+            return "False"
+        if self.adapter.by_agent:
+            return f"{name(self._are_as_read)}({name(self.episode)}.live)"
+        return self.fast_after_step(name) if all(self.declared.values()) else "False"
+
+    def _are_as_read(self, agents: list[Any]) -> bool:
+        for field, known in self.declared.items():
+            for agent in agents:
+                if self.adapter.space(field, agent) is not known[agent].space:
+                    return False
+        return True
 
     def after_step(self, call: Call) -> Findings:
         if self.adapter.by_agent:

@@ -49,6 +49,7 @@ class StaleRewards(Rule):
         rewards, current = call.reward, self.episode.current
         if (
             self.episode.is_dead_step
+            or not self.episode.may_act  # the game is over
             or not is_dict(rewards)
             or not NUMBER_TYPES.issuperset(map(type, rewards.values()))
         ):
@@ -71,4 +72,4 @@ class StaleRewards(Rule):
             yield Finding("agents.stale_reward", text, "rewards", "0", reward, agent=agent)
 
     def fast_after_step(self, name: Namer) -> str:
-        return f"not ({name(self)}.paid or any(reward.values()))"
+        return f"not ({name(self)}.paid or any(reward.values())) or not {name(self.episode)}.may_act"

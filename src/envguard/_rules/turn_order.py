@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._adapters.call import Call
-from .._episodes.events import ALL_FAST
+from .._episodes.events import ALL_FAST, NO_CHANGE
 from .._finding import CALLER, ENVIRONMENT, Finding, error
 from .._specs.base import Namer
 from .._text import show, show_all
@@ -67,6 +67,10 @@ class TurnOrder(Rule):
             yield Finding("agents.done_at_reset", text, "terminations", cause=cause, agent=agent)
         yield from self._check_selection()
 
+    def fast_after_reset(self, name: Namer) -> str:
+        episode = name(self.episode)
+        return f"not {episode}.flagged and {name(self.adapter.holder)}.agent_selection in {episode}.live_set"
+
     def after_step(self, call: Call) -> Iterator[Finding]:
         episode, current = self.episode, self.episode.current
         if episode.is_dead_step and current in episode.live_set:
@@ -91,4 +95,7 @@ class TurnOrder(Rule):
             yield Finding("agents.selection", text, "agent_selection", show_all(live), show(selected))
 
     def fast_after_step(self, name: Namer) -> str:
-        return f"{ALL_FAST} and {name(self.adapter.holder)}.agent_selection in {name(self.episode)}.live_set"
+        episode = name(self.episode)
+        only_the_dead_left = f"call.change.left == [{episode}.current] * {episode}.is_dead_step"
+        is_in_order = f"({NO_CHANGE} or {only_the_dead_left} and not call.change.unflagged)"
+        return f"{is_in_order} and (selected in {episode}.live_set or not {episode}.live)"

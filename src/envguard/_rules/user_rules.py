@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from .._adapters.base import Adapter
 from .._adapters.call import ABSENT, Call
 from .._episodes.agents import entry
 from .._finding import ENVIRONMENT, Finding, error
@@ -80,21 +81,42 @@ class UserRules(Rule):
 
     def after_checks(self, call: Call) -> tuple[Finding, ...]:
         adapter, episode = self.adapter, self.episode
-        observation, reward, info, agent = call.observation, call.reward, call.info, None
-        if info is ABSENT or (adapter.takes_turns and episode.is_dead_step):
+        if call.info is ABSENT or (adapter.takes_turns and episode.is_dead_step):
             return ()
-        terminated, truncated = adapter.flags(call)
-        previous = self.observed
-        if not adapter.takes_turns:
-            self.observed = observation.copy() if type(observation) is ndarray else _copied(observation)
-        else:
-            agent, observation, self.observed = episode.current, previous, None
-            reward, terminated, truncated, info = (entry(each, agent) for each in (reward, terminated, truncated, info))
         number, step = episode.numbers(call) if adapter.size is None else episode.all_numbers(call)
+        observation, agent, signals = call.observation, None, (call.reward, *adapter.flags(call), call.info)
+        if adapter.takes_turns:
+            observation, agent = self.observed, episode.current
+            signals = tuple(entry(each, agent) for each in signals)
+        return self.apply(call.action, observation, *signals, number, step, agent)  # type: ignore[call-arg]
+
+    def fast_after_checks(self, name: Namer) -> str | None:
+        if type(self.adapter) is not Adapter:
+            return None
+        numbers = f"{name(self.episode)}.number or None, {name(self.episode)}.steps"
+        return f"{name(self.apply)}(action, observation, reward, terminated, truncated, info, {numbers}, None)"
+
+    def apply(
+        self,
+        action: Any,
+        observation: Any,
+        reward: Any,
+        terminated: Any,
+        truncated: Any,
+        info: Any,
+        number: Any,
+        step: Any,
+        agent: Any,
+    ) -> tuple[Finding, ...]:
+        previous = self.observed
+        if self.adapter.takes_turns:
+            self.observed = None
+        else:
+            self.observed = observation.copy() if type(observation) is ndarray else _copied(observation)
         # A frozen dataclass takes several microseconds to set its fields one by one.
         transition = object.__new__(Transition)
         held = transition.__dict__
-        held["action"], held["observation"], held["reward"] = call.action, observation, reward
+        held["action"], held["observation"], held["reward"] = action, observation, reward
         held["terminated"], held["truncated"], held["info"] = terminated, truncated, info
         held["episode"], held["step"], held["agent"], held["previous_observation"] = number, step, agent, previous
         findings: tuple[Finding, ...] = ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,6 @@ from .._adapters.base import STEP_FIELDS
 from .._adapters.call import ABSENT, Call
 from .._episodes.events import ALL_FAST, NO_CHANGE, Findings
 from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
-from .._specs.array import Array
 from .._specs.base import Namer, Spec, Test, never
 from .._specs.site import ACTION, INFO, OBSERVATION, Field
 from .._specs.spaces import unbatched
@@ -120,8 +119,15 @@ class Values(Rule):
         return self._condition(ACTION, name)
 
     def fast_after_step(self, name: Namer) -> str:
-        tests = [self._condition(field, name) for field in self.adapter.step_fields if field in self.fields]
-        # A space may have been replaced in this very step, which these conditions do not know yet.
+        return self._each_field(name, lambda field: self.episode.known_to_fit(field, name))
+
+    def fast_after_reset(self, name: Namer) -> str:
+        return self._each_field(name, lambda field: f"{field.name} is ABSENT")
+
+    def _each_field(self, name: Namer, needs_no_test: Callable[[Field], str]) -> str:
+        fields = (field for field in self.adapter.step_fields if field in self.fields)
+        tests = [f"({needs_no_test(field)} or {self._condition(field, name)})" for field in fields]
+        # A space may have been replaced in this very call, which these conditions do not know yet.
         return " and ".join(tests if self.adapter.by_agent else [NO_CHANGE, *tests]) or "True"
 
     def fast_after_observe(self, name: Namer) -> str:
@@ -132,8 +138,9 @@ class Values(Rule):
         by_matcher = f"{name(spaces.matchers[field])}.get(agent, {name(never)})({field.name})"
         # Most agents share one spec, and so one matcher. For those its condition saves the call.
         for first in self.episode.live[:1]:
-            if isinstance(spec := spaces.of(field, first).spec, Array):
-                is_usual = f"{name(spaces.matchers[field])}.get(agent) is {name(spaces.matcher(field, first))}"
+            spec = spaces.of(field, first).spec
+            if matches := spaces.matcher(field, first):
+                is_usual = f"{name(spaces.matchers[field])}.get(agent) is {name(matches)}"
                 return f"({spec.condition(field.name, self.context.site(field), name)} if {is_usual} else {by_matcher})"
         return by_matcher
 

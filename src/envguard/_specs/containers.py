@@ -12,9 +12,11 @@ import numpy as np
 from .._finding import Finding
 from .._text import count, mistaken_key, show, show_all, type_name
 from .array import Array
-from .base import Spec, Test, never
+from .base import Namer, Spec, Test, never
 from .site import Site, child_key
 from .tensors import is_array
+
+_FEW_KEYS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,15 @@ class Dict(Spec):
             return True
 
         return test
+
+    def condition(self, variable: str, site: Site, name: Namer) -> str:
+        if len(self.children) > _FEW_KEYS:
+            return super().condition(variable, site, name)
+        usual, part = [f"type({variable}) is dict and len({variable}) == {len(self.children)}"], f"{variable}_part"
+        for key, child in self.children.items():
+            usual.append(f"{name(key)} in {variable} and ({part} := {variable}[{name(key)}]) is not None")
+            usual.append(child.condition(part, site.child(key), name))
+        return f"({' and '.join(usual)} or {super().condition(variable, site, name)})"
 
     def arrays(self, value: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
         for name, child in self.children.items():

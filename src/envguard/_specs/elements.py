@@ -15,6 +15,7 @@ import numpy as np
 from .base import Test, never
 
 _FEW_BYTES = 256
+_PACKED_BYTES = 1024
 _SOME_ELEMENTS = {4: 512, 8: 128}  # by their size in bytes
 _FEW_ELEMENTS = 12
 _VAST = 1e30
@@ -63,7 +64,7 @@ def _range_test(dtype: np.dtype[Any], shape: tuple[int, ...], low: Any, high: An
         return None
     if dtype.kind == "f" and dtype.itemsize > 2 and (radius := min(-low.max(), high.min())) > _VAST:
         return _not_vast(dtype, size, float(radius))
-    if dtype.kind == "f" and size * dtype.itemsize <= _FEW_BYTES and np.all(low <= 0) and np.all(high >= 0):
+    if dtype.kind == "f" and size * dtype.itemsize <= _PACKED_BYTES and np.all(low <= 0) and np.all(high >= 0):
         return _packed_floats(np.broadcast_to(low, shape), np.broadcast_to(high, shape))
     if dtype.itemsize == 1 and size <= _FEW_BYTES and low.ndim == high.ndim == 0:
         allowed = np.arange(int(low), int(high) + 1).astype(dtype).tobytes()
@@ -75,9 +76,7 @@ def _range_test(dtype: np.dtype[Any], shape: tuple[int, ...], low: Any, high: An
         return _from_zero(dtype, size, high.item()) if from_zero else _by_extremes(low.item(), high.item())
     # In full, since NumPy is slow to broadcast along a short last axis.
     low, high = (np.ascontiguousarray(np.broadcast_to(bound, shape)) for bound in (low, high))
-    if dtype.kind == "f" and np.all(low == -high):
-        return lambda array: 0 not in (abs(array) <= high).tobytes()
-    return lambda array: 0 not in ((array >= low) & (array <= high)).tobytes()
+    return lambda array: 0 not in (array >= low).tobytes() and 0 not in (array <= high).tobytes()
 
 
 def _extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
@@ -166,7 +165,7 @@ def _one_by_one(low: Any, high: Any) -> Test:
 
 def _from_zero(dtype: np.dtype[Any], size: int, high: int) -> Test:
     """Read as unsigned, a negative integer is above any bound, so one pass is enough."""
-    if size * dtype.itemsize <= 2 * _FEW_BYTES:
+    if size * dtype.itemsize <= _PACKED_BYTES:
         # As lanes of one Python integer, in which adding (largest integer - bound) carries into the sign bit.
         lanes = (np.full(size, each, dtype).tobytes() for each in (np.iinfo(dtype).min, np.iinfo(dtype).max - high))
         from_bytes, order = int.from_bytes, sys.byteorder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ class Field(NamedTuple):
 
     @property
     def space_name(self) -> str:
-        return f"{self.name}_space"
+        return sys.intern(f"{self.name}_space")  # attributes are found quicker by such a name
 
 
 ACTION = Field("action", "action")

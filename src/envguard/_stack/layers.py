@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 from functools import lru_cache
+from itertools import islice
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 
@@ -51,6 +52,16 @@ def wrapped_layers(env: Any) -> list[Any]:
     return [layer for layer in layers[: end + 1] if not is_guard(layer)]
 
 
+def keep_attributes_fast(layer: Any) -> None:
+    """Once an object's `__dict__` has been read, CPython 3.11 and later take three times as long over each `self.x`.
+
+    That ends when the dict stops sharing its keys with the class. So its last item is taken out and put back, in one
+    call that no other thread can interrupt. The attributes and their order stay as they were.
+    """
+    if type(held := own(layer, "__dict__")) is dict and held:
+        held.update(islice(iter(held.popitem, None), 1))
+
+
 def is_guard(layer: Any) -> bool:
     return hasattr(type(layer), "_guard_names")
 
@@ -75,14 +86,18 @@ def shows_reset(env: Any) -> bool:
 
 def space_holder(env: Any) -> Any:
     """The outermost layer with a space of its own. Reading one through Gymnasium's wrappers takes a call in each."""
-    built_in = gymnasium.Wrapper
-    while (
-        getattr(type(env), "observation_space", None) is built_in.observation_space
-        and getattr(type(env), "action_space", None) is built_in.action_space
-        and own(env, "_observation_space", _MISSING) is own(env, "_action_space", _MISSING) is None
-    ):
-        env = env.env
+    try:
+        while _forwards_spaces(cast(Any, type(env))) and env._observation_space is env._action_space is None:
+            env = env.env
+    except AttributeError:  # its __init__ has not called the wrapper's
+        pass
     return env
+
+
+@lru_cache(256)
+def _forwards_spaces(cls: Any) -> bool:
+    names = "observation_space", "action_space"
+    return all(getattr(cls, name, None) is getattr(gymnasium.Wrapper, name) for name in names)
 
 
 def _is_method(value: Any) -> bool:

@@ -96,3 +96,10 @@ def test_a_wrong_call_gets_one_line(line, capfd, monkeypatch):
         sys.exit(main(line.split()))
     printed = capfd.readouterr()
     assert (printed.out, printed.err.count("\n")) == ("", 1)
+
+
+def test_advice_names_a_flag_and_not_a_keyword(tmp_path):
+    (tmp_path / "door.py").write_text(DOOR)
+    printed = run("check", "door.py:Door", "--steps", "50", cwd=tmp_path)[1]
+    assert "--action" in printed
+    assert "actions=" not in printed

@@ -157,3 +157,20 @@ def test_good_policies_and_that_nothing_is_touched(policy):
     state = env.observation_space.np_random.bit_generator.state
     assert envguard.check_policy(policy, env).violations == ()
     assert (env.observation_space.np_random.bit_generator.state, env.actions) == (state, [])
+
+
+def test_settings_that_no_rule_reads_are_listed_as_not_checked():
+    report = envguard.check_training("sb3.PPO", {"n_step": 1}, num_envs=2)
+    assert "not checked  the given settings ('n_step')" in str(report)
+    assert "given settings" not in str(envguard.check_training("sb3.PPO", {"n_steps": 64, "gamma": 1}, num_envs=2))
+
+
+@pytest.mark.parametrize(
+    ("trainer", "settings", "advice"),
+    [
+        ("cleanrl.PPO", {"num_steps": 512, "total_timesteps": 800}, "total_timesteps=10240; or num_steps=40"),
+        ("skrl.PPO", {"rollouts": 64, "memory_size": 64, "timesteps": 50}, "timesteps=640"),
+    ],
+)
+def test_the_advice_for_a_short_run_leaves_room_for_several_updates(trainer, settings, advice):
+    assert advice in str(error_of(envguard.check_training, trainer, settings, num_envs=2))

@@ -18,8 +18,8 @@ if _typing.TYPE_CHECKING:
     from ._report import Report
     from ._rules.user_rules import Transition
     from ._summary.summary import summary
+    from ._training.check import check_training
     from ._training.policy import check_policy
-    from ._training.sizes import check_training
     from ._vectorize.check import check_vectorizable
     from ._violation import Violation
     from ._watch.watch import watch
@@ -77,7 +77,7 @@ _LAZY = {
     "watch": "_watch.watch",
     "check": "_audit.check",
     "check_policy": "_training.policy",
-    "check_training": "_training.sizes",
+    "check_training": "_training.check",
     "check_vectorizable": "_vectorize.check",
     "replay": "_replay.replaying",
     "shrink": "_replay.shrinking",

@@ -16,6 +16,13 @@ from ._violation import ALLOW, FLAG_ALLOW, Violation
 _MOST_LINES = 12
 _MOST_BYTES = 1900
 
+_FLAGS = {
+    "pass some as actions=[...]": "pass each with --action",
+    "pass steps= ": "pass --steps ",
+    "pass tolerance=": "pass --tolerance ",
+    "pass padded_agents=True": "pass --padded-agents",
+}
+
 
 @dataclass(frozen=True)
 class Place:
@@ -56,7 +63,9 @@ def describe(finding: Finding, level: Level, place: Place, allow: str = ALLOW) -
 
 
 def with_flags(text: str) -> str:
-    """For the command line, where a code is allowed by a flag and not by a keyword."""
+    """For the command line, where advice must name a flag and not a keyword."""
+    for keyword, flag in _FLAGS.items():
+        text = text.replace(keyword, flag)
     return re.sub(
         r'(?m)^(  allow +.*?)ignore=\["([^"\s]+)"\]', lambda found: found[1] + FLAG_ALLOW.format(found[2]), text
     )

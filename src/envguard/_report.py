@@ -38,6 +38,7 @@ class Report:
     _episodes: tuple[SavableEpisode | str, ...] = field(default=(), compare=False)
     notes: tuple[Violation, ...] = ()
     _seen: tuple[dict[str, Any], ...] = field(default=(), compare=False)
+    _gap: str = field(default="", compare=False)  # why it must not read as a pass, although nothing may be wrong
 
     @property
     def errors(self) -> tuple[GuardError, ...]:
@@ -71,6 +72,8 @@ class Report:
         errors = sum(violation.level == "error" for violation in self.violations)
         tally = f"{count(errors, 'error')}, {count(len(self.violations) - errors, 'warning')}"
         verdict = "nothing wrong found" if self.checked or not self.not_checked else "nothing was checked"
+        if self._gap:
+            return f"{tally}, and {self._gap}" if self.violations else self._gap
         return (tally if self.violations else verdict) + (f", {count(len(self.notes), 'note')}" if self.notes else "")
 
     def __repr__(self) -> str:
@@ -107,6 +110,7 @@ class Inspection:
         self.checked: list[str] = []
         self.not_checked: dict[str, str] = {}
         self.seen: tuple[dict[str, Any], ...] = ()
+        self.gap = ""
         self._found: list[GuardError] = []
 
     def add(
@@ -149,6 +153,7 @@ class Inspection:
             tuple(each._episode for each in found),
             tuple(each.violation for each in self._found if each.violation.level == "note"),
             self.seen,
+            self.gap,
         )
 
     def conclude(self) -> Report:

@@ -105,13 +105,16 @@ class VectorAdapter(BatchAdapter):
 class PoolAdapter(VectorAdapter):
     """envpool declares the spaces of one sub-environment. In its asynchronous mode, a batch has some of them."""
 
-    ABOUT_EPISODES = ("episode.too_long", "episode.overrun", "episode.endless", "vector.autoreset", "action.masked")
+    # These need a row to be the same sub-environment on every call.
+    ABOUT_EPISODES = (
+        *("episode.too_long", "episode.overrun", "episode.endless", "vector.autoreset", "action.masked"),
+        *("learn.time_limit", "learn.same_episodes", "learn.obs_frozen"),
+    )
 
     def __init__(self, env: Any, size: int | None = None) -> None:
         super().__init__(env)
         self.size = size or int(self.layers[-1].config["batch_size"] or self.size)
         allowed = {"order.step_before_reset", *(self.ABOUT_EPISODES if self.layers[-1].is_async else ())}
-        allowed |= {"learn.time_limit", "learn.same_episodes"} if self.layers[-1].is_async else set()
         self.traits = self.traits._replace(allows=self.traits.allows | allowed)
 
     def spec_of_space(self, field: Field, space: Any) -> Spec:

@@ -15,7 +15,7 @@ from .._rules.call_order import crashed_after_close
 from .._stack.layers import first_own
 from .._stack.old_api import explain_old_api
 from .._text import show_exception
-from .reporter import Reporter, tell_listeners
+from .reporter import Reporter, notify_listeners
 from .workers import Workers
 
 __tracebackhide__ = True
@@ -51,10 +51,10 @@ def explain_exception(
     with contextlib.suppress(Exception):
         if cause and reporter.levels.of(cause.code) and not noted_cause(error):
             add_cause(error, violation := describe(cause, "warning", reporter.place(call)))
-            tell_listeners(violation)
+            notify_listeners(violation)
         if reporter.options.save_to and not any(note.startswith(_REPLAY) for note in getattr(error, "__notes__", ())):
             _note_saving(error, call, reporter)
-    tell_listeners(error)
+    notify_listeners(error)
 
 
 def _note_place(error: Exception, call: Call, reporter: Reporter) -> None:

@@ -27,7 +27,7 @@ class PartialCalls:
     def __init__(self, whole: Checker) -> None:
         self.whole = whole
         self.by_size: dict[int, Checker] = {}
-        whole.mute([*PoolAdapter.ABOUT_EPISODES, "learn.time_limit", "learn.obs_frozen"])
+        whole.mute(PoolAdapter.ABOUT_EPISODES)
 
     def _checker(self, env_ids: Any) -> Checker:
         whole, size = self.whole, len(env_ids)

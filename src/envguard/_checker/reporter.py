@@ -42,7 +42,7 @@ listeners: set[Callable[[Any], None]] = set()
 _FROM_EARLIER = {"order.after_close", "order.closed", "agents.done_at_reset", "space.rebuilt"}
 
 
-def tell_listeners(news: Violation | BaseException) -> None:
+def notify_listeners(news: Violation | BaseException) -> None:
     for listener in listeners:
         listener(news)
 
@@ -125,11 +125,11 @@ class Reporter:
 
     def raise_error(self, error: GuardError, cause: Exception | None) -> None:
         self._announce(error.violation)
-        tell_listeners(error)
+        notify_listeners(error)
         raise error from cause
 
     def _announce(self, violation: Violation) -> None:
-        tell_listeners(violation)
+        notify_listeners(violation)
         if self.options.on_violation:
             self.options.on_violation(violation)
 

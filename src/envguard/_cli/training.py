@@ -7,7 +7,7 @@ from argparse import Namespace
 from .._levels import Levels
 from .._report import Report
 from .._terminal import prints_to_stderr
-from .._training.sizes import inspect_training
+from .._training.check import inspect_training
 
 
 def training_report(arguments: Namespace, levels: Levels) -> Report:

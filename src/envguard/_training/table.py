@@ -99,6 +99,13 @@ class Trainer:
         return any(f".{key}".endswith(f".{ending}") for each in self.settings.values() for ending in each.keys)
 
 
+def too_short(arithmetic: str, total: tuple[str, int], rollout: tuple[str, int], num_envs: int = 1) -> Broken:
+    """For a run that ends before its first update. The nearest legal values would make just one."""
+    values = {total[0]: [10 * num_envs * rollout[1]], rollout[0]: [total[1] // (10 * num_envs)]}
+    consequence, offered_as = "the run would end without ever training", "values that give ten updates"
+    return Broken(NO_UPDATES, arithmetic, consequence, values, offered_as=offered_as)
+
+
 def near(value: int, fits: Callable[[int], bool], reach: int = 20_000) -> list[int]:
     """The nearest value below and the nearest above that fit."""
     sides = range(value - 1, max(value - reach, 0), -1), range(value + 1, value + reach)

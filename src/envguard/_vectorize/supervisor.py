@@ -224,7 +224,7 @@ class Supervisor:
             return
         inspection.checked.append(f"{where}: {count(sum(self.steps), 'step')} under the guard, all results sent back")
         if not self.log.lengths:
-            why = f"none ended within {count(max(self.steps), 'step')}; pass a larger steps="
+            why = f"none ended within {count(max(self.steps), 'step')}; call check_vectorizable with a larger steps="
             inspection.not_checked["the last step of an episode"] = why
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..defaults import Defaults
 from ..sources.settings import Settings
-from ..table import CRASH, NAN, NO_UPDATES, Broken, Trainer, flag, near, size
+from ..table import CRASH, NAN, Broken, Trainer, flag, near, size, too_short
 
 _SIZES = ("num_envs", "num_steps", "num_minibatches", "total_timesteps")
 _SCRIPTS = {
@@ -18,15 +18,10 @@ _SCRIPTS = {
 
 def run_reaches_an_update(total_timesteps: int, num_envs: int, num_steps: int) -> Broken | None:
     """total_timesteps >= num_envs * num_steps"""
-    samples = num_envs * num_steps
-    if total_timesteps >= samples:
+    if total_timesteps >= num_envs * num_steps:
         return None
-    return Broken(
-        NO_UPDATES,
-        f"total_timesteps // (num_envs * num_steps) = {total_timesteps} // ({num_envs} * {num_steps}) = 0 iterations",
-        "the script would end without ever training",
-        {"total_timesteps": [samples], "num_steps": [total_timesteps // num_envs]},
-    )
+    fact = f"total_timesteps // (num_envs * num_steps) = {total_timesteps} // ({num_envs} * {num_steps}) = 0 iterations"
+    return too_short(fact, ("total_timesteps", total_timesteps), ("num_steps", num_steps), num_envs)
 
 
 def _splits_well(samples: int, parts: int, norm_adv: bool) -> bool:
@@ -35,7 +30,7 @@ def _splits_well(samples: int, parts: int, norm_adv: bool) -> bool:
 
 
 def no_minibatch_of_one(num_envs: int, num_steps: int, num_minibatches: int, norm_adv: bool = True) -> Broken | None:
-    """every minibatch has at least 2 samples"""
+    """every minibatch has a sample, and at least 2 where advantages are normalised"""
     samples = num_envs * num_steps
     if _splits_well(samples, num_minibatches, norm_adv):
         return None

@@ -20,7 +20,7 @@ def _rollout(num_envs: int, n_steps: int) -> str:
 
 
 def rollout_has_a_spread(num_envs: int, n_steps: int, normalize_advantage: bool = True) -> Broken | None:
-    """n_envs * n_steps > 1"""
+    """n_envs * n_steps > 1 where advantages are normalised"""
     if num_envs * n_steps > 1 or not normalize_advantage:
         return None
     consequence = "SB3 would stop on an assertion when it builds the model"
@@ -30,7 +30,7 @@ def rollout_has_a_spread(num_envs: int, n_steps: int, normalize_advantage: bool 
 
 
 def minibatch_has_a_spread(batch_size: int, normalize_advantage: bool = True) -> Broken | None:
-    """batch_size > 1"""
+    """batch_size > 1 where advantages are normalised"""
     if batch_size > 1 or not normalize_advantage:
         return None
     consequence = "PPO would stop on an assertion when it is built"
@@ -65,7 +65,7 @@ def a2c_rollout_has_a_spread(num_envs: int, n_steps: int, normalize_advantage: b
 def no_minibatch_of_one(
     num_envs: int, n_steps: int, batch_size: int, normalize_advantage: bool = True
 ) -> Broken | None:
-    """no minibatch has just 1 sample"""
+    """no minibatch has just 1 sample where advantages are normalised"""
 
     def fits(steps: int, batch: int) -> bool:
         return batch > 1 and num_envs * steps % batch != 1
@@ -168,7 +168,7 @@ def lean_buffer_ignores_timeouts(
 def an_episode_ends_first(
     learning_starts: int, num_envs: int, episode_steps: int, train_freq: Any = 1
 ) -> Broken | None:
-    """learning_starts >= n_envs * (the longest episode - 1)"""
+    """learning_starts leaves time for the longest episode to end before the first update"""
     if "episode" in str(train_freq).lower():
         return None
     given = train_freq[0] if isinstance(train_freq, list | tuple) and train_freq else train_freq

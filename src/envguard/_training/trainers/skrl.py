@@ -8,7 +8,7 @@ from typing import Any
 
 from ..defaults import Defaults, in_class
 from ..sources.settings import Settings
-from ..table import NAN, NO_UPDATES, WASTE, Broken, Trainer, at_least, size
+from ..table import NAN, WASTE, Broken, Trainer, at_least, size, too_short
 
 
 def memory_is_one_rollout(memory_size: int, rollouts: int) -> Broken | None:
@@ -53,12 +53,8 @@ def run_reaches_an_update(timesteps: int, rollouts: int) -> Broken | None:
     """timesteps >= rollouts"""
     if timesteps >= rollouts:
         return None
-    return Broken(
-        NO_UPDATES,
-        f"timesteps // rollouts = {timesteps} // {rollouts} = 0 updates",
-        "the run would end without ever training",
-        {"timesteps": [rollouts], "rollouts": [timesteps]},
-    )
+    fact = f"timesteps // rollouts = {timesteps} // {rollouts} = 0 updates"
+    return too_short(fact, ("timesteps", timesteps), ("rollouts", rollouts))
 
 
 def _adapt(table: Trainer, settings: Settings) -> Trainer:

@@ -12,7 +12,7 @@ from .._libraries import is_a, is_instance
 from .._message import Place
 from .._options import positive_count
 from .._report import Inspection, Report
-from .._text import show, type_name
+from .._text import show, show_all, type_name
 from . import environment
 from .config import AUTOMATIC
 from .sources import zoo
@@ -21,7 +21,6 @@ from .sources.settings import Settings
 from .table import STOPS_EARLY, Broken, Rule, Trainer
 from .trainers import TRAINERS, sb3, vagen
 from .values import Values
-from .verdict import TrainingInspection
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -65,12 +64,13 @@ def inspect_training(
 
     values = Values(table, settings)
     has_arguments = any(each is not None for each in (env, num_envs, max_episode_steps))
-    is_given = has_arguments or bool(values.known or values.unknown or values.invalid or settings.program)
+    is_understood = bool(values.known or values.unknown or values.invalid or settings.program)
+    is_given = has_arguments or is_understood
     values.add_outside(_from_outside(table, settings, env, num_envs, max_episode_steps, "num_envs" in values.known))
     if is_given:  # to check the defaults alone would hide that no key was understood
         values.add_defaults()
 
-    inspection, place = TrainingInspection(f"check_training({name})", levels), Place(context=(name,))
+    inspection, place = Inspection(f"check_training({name})", levels), Place(context=(name,))
     for finding in (*{each.path: each for each in values.invalid.values()}.values(), *settings.findings):
         inspection.add(finding, place)
     rules = list(map(Rule, table.rules + (table.space_rules if "action_space" in values.known else ())))
@@ -84,6 +84,8 @@ def inspect_training(
         inspection.checked.append(f"with the defaults of {values.defaults_of} for what is not set: {defaults}")
     if table.space_rules and "action_space" not in values.known and (env is not None or settings.zoo_entry):
         inspection.not_checked["the spaces"] = "pass env= as the trainer will get it, with all its wrappers"
+    if settings.values and not is_understood:
+        inspection.not_checked[f"the given settings ({show_all(settings.values)})"] = f"no rule of {name} reads them"
     inspection.gap = _gap(rules, values, inspection)
     return inspection
 
@@ -116,7 +118,7 @@ def _apply(rule: Rule, values: Values, inspection: Inspection, place: Place) -> 
         )
 
 
-def _gap(rules: list[Rule], values: Values, inspection: Inspection) -> str | None:
+def _gap(rules: list[Rule], values: Values, inspection: Inspection) -> str:
     """Why the result is not a pass: the deciding rule was skipped, or a value that is set could not be read."""
     skipped = [rule for rule in rules if rule.statement in inspection.not_checked]
     for rule in sorted(skipped, key=lambda rule: rule.check is not values.table.deciding):
@@ -128,7 +130,7 @@ def _gap(rules: list[Rule], values: Values, inspection: Inspection) -> str | Non
             hints += [f"Add {values.labels[name]}=VALUE." for name in missing if name in values.unknown]
             gap = f"incomplete: '{rule.statement}' was not checked ({inspection.not_checked[rule.statement]})."
             return " ".join(filter(None, [gap, *hints]))
-    return None
+    return ""
 
 
 def _known_name(trainer: Any) -> str:

@@ -222,6 +222,37 @@ class MaskedAEC(AEC):
         return {"action_mask": np.int8([1, 1, 0])}
 
 
+class Padded(Parallel):
+    """Finished agents stay in `agents` and in the dicts."""
+
+    def step(self, actions):
+        self.clock += 1
+        ended = {agent: self.clock >= self.last_steps[agent] for agent in AGENTS}
+        rewards = {agent: self.pay * (self.clock <= self.last_steps[agent]) for agent in AGENTS}
+        observations, infos = {agent: self.look() for agent in AGENTS}, {agent: {} for agent in AGENTS}
+        return observations, rewards, ended, dict.fromkeys(AGENTS, False), infos
+
+
+class Team(Single):
+    pay = [1.0, 0.0]
+
+    def __init__(self):
+        self.observation_space, self.action_space = (spaces.Tuple([each] * 2) for each in (box(), spaces.Discrete(3)))
+
+    def look(self):
+        return super().look(), super().look()
+
+
+class Text:
+    view = "a room"
+
+    def reset(self, seed=None):
+        return self.view, {}
+
+    def step(self, reply):
+        return self.view, {"look": 0.0, "jump": np.nan}[reply], False, False, {}
+
+
 def no_fines(transition):
     return "a fine was paid" if transition.reward < 0 else None
 

@@ -1,4 +1,4 @@
-"""Loading the pickles of envguard 0.1.0, and what every guard among them must do."""
+"""Loading the pickles of each release, and what every guard among them must do."""
 
 import pickle
 from pathlib import Path
@@ -8,7 +8,22 @@ import pytest
 from envs import error_of
 from pickled import AGENTS, finish, run, step
 
-FOLDER = Path(__file__).parent / "fixtures" / "pickles-0.1.0"
+FIXTURES = Path(__file__).parent / "fixtures"
+RELEASES = sorted(folder.name.removeprefix("pickles-") for folder in FIXTURES.glob("pickles-*"))
+
+_folders = []
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    """`load` reads the pickles of this release."""
+    _folders.append(FIXTURES / f"pickles-{request.param}")
+    yield request.param
+    _folders.pop()
+
+
+def since(first):
+    return pytest.mark.parametrize("release", RELEASES[RELEASES.index(first) :], indirect=True)
 
 
 class Unpickler(pickle.Unpickler):
@@ -28,8 +43,12 @@ class Unpickler(pickle.Unpickler):
             raise
 
 
+def path_of(name):
+    return _folders[-1] / name
+
+
 def load(name):
-    with open(FOLDER / f"{name}.pkl", "rb") as file:
+    with open(path_of(f"{name}.pkl"), "rb") as file:
         return Unpickler(file).load()
 
 

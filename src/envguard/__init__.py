@@ -33,7 +33,7 @@ if _typing.TYPE_CHECKING:
     from ._wrappers.sb3_env import SB3Guard as SB3Guard
     from ._wrappers.vector_env import VectorGuard as VectorGuard
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _serve_old_modules()
 

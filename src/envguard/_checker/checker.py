@@ -147,9 +147,9 @@ class Checker:
             setattr(self, "last_observed" if name == "last" else name, function)
         return function(argument)
 
-    def _start_over(self, action: Any) -> Any:
+    def _start_over(self, name: str, action: Any) -> Any:
         self.look_again()
-        return self.step(action)
+        return self.plan.compiled(name)(action)
 
     def _settle(self, field: Field, value: Any) -> None:
         if not self.adapter.is_settled and (adapter := self.adapter.settled_by(field, value)) is not self.adapter:

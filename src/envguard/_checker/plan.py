@@ -20,7 +20,7 @@ from .scope import Scope, indented
 
 _BEFORE_STEP = """
 if not ({holder_stands}):
-    return start_over(action)
+    return start_over("{name}", action)
 {before_step}
     if call is not None and call.passes_through:
         return {make_step}
@@ -143,6 +143,7 @@ class Plan:
         take = recording.snapshot_expression(name) if recording else f"{name(snapshot)}(action)"
         after = f'Call("step", action, sent, True, shared, {fields})'
         parts = {
+            "name": function,
             "holder_stands": adapter.holder_condition(name),
             "before_step": self._section("before_step", 'Call("step", action)', name),
             "make_step": {"step": "target.step(action)", "finish_step": "wait()"}.get(function, "None"),

@@ -1,20 +1,33 @@
-"""What envguard 0.1.0 pickled still loads, and goes on working. See fixtures/make_pickles.py for what each one is."""
+"""What each release pickled still loads, and goes on working. See fixtures/make_pickles.py for what each one is."""
 
 import copy
 import json
 import pickle
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pickled
 import pytest
 from envs import error_of, needs_vectors
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import GraphInstance
 from pickled import run, step
-from unpickling import STAGES, assert_catches_faults, assert_in_the_middle, load, place_of, restarted
+from unpickling import (  # noqa: F401
+    STAGES,
+    assert_catches_faults,
+    assert_in_the_middle,
+    load,
+    path_of,
+    place_of,
+    release,
+    restarted,
+    since,
+)
 
 import envguard
 
+pytestmark = pytest.mark.usefixtures("release")
 vector = partial(pytest.param, marks=needs_vectors)
 
 GUARDS = [
@@ -274,3 +287,77 @@ def test_a_counter():
     for _ in range(3):
         counter.step()
     assert place_of(counter.step) == ("episode.too_long", 3, 4)
+
+
+@since("0.2.0")
+def test_a_text_guard_remembers_its_interface():
+    env = load("text-middle")
+    assert isinstance(env, pickled.Text)
+    env.step("look")
+    env.view = {"text": "a door"}
+    assert place_of(env.step, "look") == ("obs.type", 2, 4)
+
+
+@since("0.2.0")
+def test_a_guard_with_a_reward_for_each_agent():
+    env = load("team-middle")
+    env.step((1, 1))
+    env.pay = [1.0, np.nan]
+    assert place_of(env.step, (1, 1)) == ("reward.nan", 2, 4)
+
+
+@since("0.2.0")
+def test_padding_is_still_allowed():
+    env = run(load("padded"), 1)
+    assert (env.agents, place_of(step, env, 3)) == (["a", "b"], ("action.range", 2, 4))
+
+
+@since("0.2.0")
+def test_a_level_for_one_key_and_record_are_kept(tmp_path):
+    env, point = load("keyed"), np.float32([0, 0])
+    env.reset()
+    env.step({"free": point + 2, "bound": point})
+    error = error_of(env.step, {"free": point, "bound": point + 2})
+    assert error.code == "action.bounds"
+    with pytest.raises(ValueError, match="record=False"):
+        error.save(tmp_path / "episode.json")
+
+
+@since("0.2.0")
+@pytest.mark.parametrize(
+    ("name", "make", "code"),
+    [
+        ("error-text", pickled.Text, "reward.nan"),
+        ("error-NextStep", pickled.Seeded, "reward.nan"),
+        ("error-SameStep", pickled.Seeded, "reward.nan"),
+    ],
+)
+def test_the_episodes_of_text_and_of_sub_environments_replay(name, make, code):
+    for source in (load(name), path_of(f"{name}.json")):
+        assert error_of(envguard.replay, source, make).code == code
+
+
+@since("0.2.0")
+def test_the_episode_of_an_environments_own_exception_replays():
+    with pytest.raises(KeyError, match="trapdoor"):
+        envguard.replay(path_of("exception.json"), pickled.Text)
+
+
+@since("0.2.0")
+def test_a_summary_keeps_what_was_seen():
+    report = load("summary")
+    assert report.to_dict()["seen"][0]["steps"] == 400
+    assert "learn.reward_constant" in [note.code for note in report.notes]
+    assert "observation[0]" in str(report)
+
+
+@since("0.2.0")
+def test_an_incomplete_report_still_says_so():
+    assert "incomplete" in str(load("report-incomplete")).splitlines()[0]
+
+
+@since("0.2.0")
+def test_a_saved_spec_builds_the_guard_with_its_options():
+    env = gymnasium.make(EnvSpec.from_json(path_of("spec.json").read_text()))
+    env.reset(seed=0)
+    assert place_of(env.step, np.float32([3])) == ("action.bounds", 1, 1)

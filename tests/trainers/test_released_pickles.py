@@ -1,4 +1,4 @@
-"""The guards for trainers that envguard 0.1.0 pickled still load, and go on working. Nothing here starts Ray."""
+"""The guards for trainers that each release pickled still load, and go on working. Nothing here starts Ray."""
 
 import copy
 import pickle
@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from envs import error_of
 from pickled import run, step
-from pickled_trainers import SB3
-from unpickling import STAGES, assert_catches_faults, assert_in_the_middle, load, place_of
+from pickled_trainers import SB3, RLlib
+from unpickling import STAGES, assert_catches_faults, assert_in_the_middle, load, path_of, place_of, release, since  # noqa: F401
 
 import envguard
+
+pytestmark = pytest.mark.usefixtures("release")
 
 GUARDS = [("sb3", "SB3Guard"), ("rllib", "RLlibGuard"), ("tensors", "GymGuard")]
 
@@ -50,3 +52,9 @@ def test_a_finished_rllib_agent_is_remembered():
 
 def test_the_latest_rllib_mask_still_holds():
     assert error_of(step, load("rllib-mask"), 2).code == "action.masked"
+
+
+@since("0.2.0")
+def test_an_rllib_episode_replays():
+    for source in (load("error-rllib"), path_of("error-rllib.json")):
+        assert place_of(envguard.replay, source, RLlib)[::2] == ("action.range", 3)

@@ -210,3 +210,62 @@ def test_a_flag_of_0_is_reported_before_last_returns_it():
     with pytest.warns(envguard.GuardWarning, match="flag.int"):
         turn(env)
     assert env.agent_selection == "player_2"
+
+
+class UpTo(spaces.Space):
+    def __init__(self, limit):
+        super().__init__()
+        self.limit = limit
+
+    def contains(self, value):
+        return 0 <= value < self.limit
+
+
+def test_agents_with_custom_spaces_of_one_class_are_each_checked_against_their_own():
+    table = Table()
+    table._moves = {"player_0": UpTo(4), "player_1": UpTo(2), "player_2": UpTo(4)}
+    env = envguard.wrap(table)
+    env.reset()
+    turn(env, 3)
+    assert error_of(turn, env, 3).code == "action.range"
+
+
+def test_a_finished_agent_that_is_allowed_to_stay_keeps_its_sum():
+    class Stays(Table):
+        def step(self, action):
+            self._clear_rewards()
+            if action is not None:
+                self._cumulative_rewards[self.agent_selection] = 0.0
+                if not self.terminations["player_1"]:
+                    self.terminations["player_1"], self.rewards["player_1"] = True, -1.0
+                self._accumulate_rewards()
+            self.agent_selection = self.names[self.names.index(self.agent_selection) - 2]
+
+    env = envguard.wrap(Stays(), ignore=["agents.not_removed"])
+    env.reset()
+    for _ in range(10):
+        turn(env)
+    assert (env.agent_selection, env.last()[1]) == ("player_1", -1.0)
+
+
+def test_a_wrapper_that_is_put_into_a_guarded_stack():
+    stack = utils.OrderEnforcingWrapper(Table())
+    env = envguard.wrap(stack)
+    env.reset()
+    turn(env)
+    stack.env = utils.AssertOutOfBoundsWrapper(stack.env)
+    env.label = "changed"
+    turn(env)
+    assert error_of(turn, env, 9).code == "action.range"
+
+
+def test_a_wrapper_that_takes_over_the_selection_between_calls():
+    table = Table()
+    table._sights["player_2"] = spaces.Discrete(50)
+    table.observe = lambda agent: 40 if agent == "player_2" else np.zeros(3, np.float32)
+    wrapper = utils.BaseWrapper(table)
+    env = envguard.wrap(wrapper)
+    env.reset()
+    env.last()
+    wrapper.agent_selection = "player_2"
+    assert env.last()[0] == 40

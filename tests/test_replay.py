@@ -192,3 +192,14 @@ def test_fuzzing_the_reader(tmp_path_factory, round_number, data):
     else:
         episode.save(path, violation)
         assert plain_text(load(path)[0].actions) == plain_text(episode.actions)
+
+
+def test_actions_that_are_now_arrays_and_now_numbers():
+    """As in epsilon-greedy, where the policy gives arrays and the space gives numbers."""
+    env = envguard.wrap(Scripted())
+    env.reset(seed=0)
+    for step in range(300):
+        env.step(np.int64(2) if step % 10 == 9 else np.array(1))
+    twin = Scripted()
+    error_of(envguard.replay, error_of(env.step, 7), lambda: twin)
+    assert [*map(type, twin.actions)] == [*map(type, env.actions)]

@@ -293,3 +293,12 @@ def test_render(mode, frame, code):
     env = started()
     env.render_mode, env.unwrapped.render = mode, lambda: frame
     assert verdict(env.render) == code
+
+
+def test_a_space_that_reset_removes_is_not_also_called_rebuilt():
+    found, scripted = [], Scripted()
+    env = envguard.wrap(scripted, warn=["space.missing"], on_violation=found.append)
+    scripted.action_space = None
+    with pytest.warns(envguard.GuardWarning):
+        env.reset()
+    assert [each.code for each in found] == ["space.missing"]

@@ -40,8 +40,10 @@ class ParallelAdapter(Adapter):
 
     def refresh(self) -> bool:
         """A wrapper that is given an attribute stops forwarding it."""
-        is_as_before = self._skipped and sum(map(len, self._skipped)) == self._skipped_size
-        return (self.is_weak or not is_as_before) and super().refresh()
+        if self._skipped and sum(map(len, self._skipped)) == self._skipped_size and not self.is_weak:
+            return False
+        before = self._skipped
+        return super().refresh() or [*map(id, before)] != [*map(id, self._skipped)]
 
     def holder_condition(self, name: Namer) -> str:
         sizes = " + ".join(f"len({name(held)})" for held in self._skipped)

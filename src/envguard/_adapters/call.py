@@ -31,7 +31,8 @@ class Call:
     agent: Any = None  # the one that is observed
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] | None = None
-    change: Any = None  # how the agents changed, or True if the spaces of the one agent may have
+    change: Any = None  # how the agents changed
+    read_spaces: bool = False  # they may have been replaced since the fast conditions were written
     rows: Any = None  # the sub-environments that a reset is for, if it is not for all
     passes_through: bool = False  # the step means nothing, so its result is not checked
     findings: tuple[Finding, ...] = ()

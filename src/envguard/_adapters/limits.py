@@ -66,7 +66,7 @@ def read_limits(sources: list[Source], layers: list[Any], argument: int | None) 
                 limits[binding] = Limit(steps, name, binding)
         except Exception:  # a property that is not ready yet declares nothing
             continue
-    return [limits[True], limits[False]] if len(limits) == 2 else [*limits.values()]
+    return [limits[binding] for binding in (True, False) if binding in limits]
 
 
 def _attribute(name: str, inner: str | None = None) -> Callable[[Any], Any]:

@@ -90,7 +90,7 @@ class Checker:
 
     def join(self) -> None:
         """Take it that an episode is under way, unless the environment shows that it has never been reset."""
-        self.look_again()
+        self.refresh_holder()
         adapter, episode = self.adapter, self.episode
         if self.plan and adapter.has_started():
             episode.number, episode.steps, episode.missed_reset = episode.number + 1, 0, True
@@ -114,7 +114,7 @@ class Checker:
         self.last_observed: Callable[[Any], Any] = partial(self._compile_and_call, "last")
         self._plan: Plan | None = None
 
-    def look_again(self) -> None:
+    def refresh_holder(self) -> None:
         """An attribute has been set, perhaps on a layer that only forwarded it until now."""
         if self.adapter.refresh():
             self.replan()
@@ -147,9 +147,9 @@ class Checker:
             setattr(self, "last_observed" if name == "last" else name, function)
         return function(argument)
 
-    def _start_over(self, name: str, action: Any) -> Any:
-        self.look_again()
-        return self.plan.compiled(name)(action)
+    def _start_over(self, name: str, argument: Any) -> Any:
+        self.refresh_holder()
+        return self.plan.compiled(name)(argument)
 
     def _settle(self, field: Field, value: Any) -> None:
         if not self.adapter.is_settled and (adapter := self.adapter.settled_by(field, value)) is not self.adapter:
@@ -204,7 +204,7 @@ class Checker:
     def last(self, observe: bool = True) -> Any:
         if observe:
             return self.last_observed(observe)
-        self.look_again()
+        self.refresh_holder()
         call = Call("last", agent=self.adapter.attribute("agent_selection"))  # type: ignore[attr-defined]
         return self._finish(call, [self._make(call, partial(self.target.last, observe))], with_observation=False)
 
@@ -236,13 +236,13 @@ class Checker:
             raise
 
     def _explain(self, error: Exception, call: Call) -> None:
-        self.look_again()
+        self.refresh_holder()
         masks = (rule for rule in self._rules if isinstance(rule, ActionMasks))
         explain_exception(error, call, self.reporter, self._workers, next(masks))
 
     def _finish(self, call: Call, held: list[Any], with_observation: bool = True) -> Any:
         """Check a result without the fast path. It comes in a list, so that the references to it can be counted."""
-        self.look_again()
+        self.refresh_holder()
         if self.adapter.adopt(call, held[0]):
             self.replan()
         call.has_returned = True

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._adapters.base import STEP_FIELDS, Adapter
 from .._adapters.call import ABSENT, Call
-from .._episodes.events import ALL_FAST, NO_CHANGE, Fast, Subscriber
+from .._episodes.events import ALL_FAST, Fast, Subscriber
 from .._replay.recording import MOST_RECENT, Recording
 from .._rules.shared_buffers import MutatedAction, OverwrittenObservation, shared_expression
 from .._snapshots import SCALARS, snapshot
@@ -19,7 +19,7 @@ from .._specs.site import Muted
 from .scope import Scope, indented
 
 _BEFORE_STEP = """
-if not ({holder_stands}):
+if not ({holder_is_valid}):
     return start_over("{name}", action)
 {before_step}
     if call is not None and call.passes_through:
@@ -48,6 +48,8 @@ if shared is None:
 return result
 """
 _OBSERVE = """
+if not ({holder_is_valid}):
+    return start_over("{name}", argument)
 agent = {agent}
 {before_observe}
 try:
@@ -144,7 +146,7 @@ class Plan:
         after = f'Call("step", action, sent, True, shared, {fields})'
         parts = {
             "name": function,
-            "holder_stands": adapter.holder_condition(name),
+            "holder_is_valid": adapter.holder_condition(name),
             "before_step": self._section("before_step", 'Call("step", action)', name),
             "make_step": {"step": "target.step(action)", "finish_step": "wait()"}.get(function, "None"),
             "snapshot": f"action if type(action) in {name(SCALARS)} else {take}" if needs_copy else "ABSENT",
@@ -176,6 +178,7 @@ class Plan:
         after = f"Call({function!r}, ABSENT, ABSENT, True, shared, observation, agent=agent, args={args})"
         return {
             "name": function,
+            "holder_is_valid": adapter.holder_condition(name),
             "agent": agent,
             "args": args,
             "holder": holder,
@@ -198,7 +201,7 @@ class Plan:
         hooks = self._conditions(event, name)
         conditions = " and ".join(f"({condition})" for _, condition, _ in hooks) or "True"
         return _EVENT.format(
-            conditions=conditions.replace(NO_CHANGE, "True").replace(ALL_FAST, "True"),
+            conditions=conditions.replace(ALL_FAST, "True"),
             then=indented("\n".join(then for _, _, then in hooks), 2),
             hooks=indented(_each_on_its_own(hooks, call, name)),
         )

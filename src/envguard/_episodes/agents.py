@@ -73,7 +73,7 @@ class AgentsEpisode(Episode):
             for forget in self.listeners["forget"]:
                 forget(agent)
 
-    def _possible_stands(self, possible: Any, in_full: bool = False) -> bool:
+    def _possible_is_unchanged(self, possible: Any, in_full: bool = False) -> bool:
         if type(possible) is not list:
             return (as_ids(possible) or []) == self.possible
         if in_full or len(possible) <= _MOST_COMPARED:
@@ -82,20 +82,20 @@ class AgentsEpisode(Episode):
 
     def _read_possible(self, in_full: bool) -> list[Any] | None:
         possible = self.adapter.attribute("possible_agents")
-        if self._possible_stands(possible, in_full):
+        if self._possible_is_unchanged(possible, in_full):
             return None
         before, had = self.possible, self.declared
         self.possible = as_ids(possible) or []
         self.declared = set(self.possible)
         return before if had and had != self.declared else None
 
-    def agents_stand(self, name: Namer) -> str:
+    def agents_are_unchanged(self, name: Namer) -> str:
         episode, holder = name(self), name(self.adapter.holder)
         live = f"(agents if type(agents := {holder}.agents) is list else {name(as_ids)}(agents)) == {episode}.live"
         possible = f"getattr({holder}, 'possible_agents', None)"
         if type(self.adapter.attribute("possible_agents")) is list and len(self.possible) <= _MOST_COMPARED:
             return f"{live} and ({holder}.possible_agents == {episode}.possible) is True"
-        return f"{live} and {name(self._possible_stands)}({possible})"
+        return f"{live} and {name(self._possible_is_unchanged)}({possible})"
 
     def update(self, in_full: bool = False, leaving: Collection[Any] | None = None) -> Change:
         """Take the environment's lists as they are now. With `leaving`, those and all finished agents are left out."""
@@ -150,7 +150,7 @@ class AgentsEpisode(Episode):
     def fast_after_step(self, name: Namer) -> Fast:
         """It also shows that no flag is set."""
         is_whole = f" and not {name(self)}.finished" * self.is_padded
-        return f"{self.agents_stand(name)} and {name(self)}.live{is_whole} and {name(_none_set)}(terminated, truncated)"
+        return f"{self.agents_are_unchanged(name)} and {name(self)}.live{is_whole} and {name(_none_set)}(terminated, truncated)"
 
     def expected(self, call: Call) -> list[Any]:
         """The agents that must have entries in the result."""

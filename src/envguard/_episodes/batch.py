@@ -18,13 +18,13 @@ from .episode import Episode, is_pending
 from .events import ALL_FAST
 
 _BOOL = np.dtype(bool)
-_MOST_UNBOOKED = 128
+_MOST_UNCOUNTED = 128
 
 
 class BatchEpisode(Episode):
     """`steps` counts the calls since the last full reset. A sub-environment's episode is kept as the call it began at.
 
-    Those numbers are seldom read, so restarts are noted and booked in bulk.
+    Those numbers are seldom read, so restarts are noted, and counted in bulk.
     """
 
     saved = (*Episode.saved, "began", "episodes", "restarts", "ended")
@@ -41,7 +41,7 @@ class BatchEpisode(Episode):
         self.noted_at = -1
 
     def begin(self, call: Call) -> None:
-        self._book()
+        self._count_restarts()
         self._to_host()
         is_reset, has_ended = np.zeros((2, self.size), bool)
         is_reset[slice(None) if call.rows is None else call.rows] = True
@@ -76,9 +76,9 @@ class BatchEpisode(Episode):
             return
         self.noted_at, self.ended_before, self.ended = self.steps, self.ended, None
         if ended is not None:  # finding the indices would wait for the device
-            if len(self.restarts) >= _MOST_UNBOOKED:
-                self._book()
             self.restarts.append((ended, self.steps))
+            if len(self.restarts) > _MOST_UNCOUNTED:
+                self._count_restarts(but_this_step=True)
 
     def fast_after_step(self, name: Namer) -> str:
         last = "truncated" if TRUNCATED in self.adapter.step_fields else "terminated"
@@ -98,11 +98,11 @@ class BatchEpisode(Episode):
             if 1 in (data := flags.tobytes()):
                 self.flags, self.ended = data, flags.nonzero()[0]
                 self.restarts.append((self.ended, step))
-                if len(self.restarts) > _MOST_UNBOOKED:
-                    self._book(but_this_step=True)
+                if len(self.restarts) > _MOST_UNCOUNTED:
+                    self._count_restarts(but_this_step=True)
         return True
 
-    def _book(self, but_this_step: bool = False) -> None:
+    def _count_restarts(self, but_this_step: bool = False) -> None:
         kept = int(but_this_step and bool(self.restarts) and self.restarts[-1][1] == self.steps)
         due, self.restarts = self.restarts[: len(self.restarts) - kept], self.restarts[len(self.restarts) - kept :]
         delay = self.mode == NEXT_STEP
@@ -125,7 +125,7 @@ class BatchEpisode(Episode):
 
     def all_numbers(self, call: Call) -> tuple[Any, Any]:
         """The episode and the step of each sub-environment. A step that ends an episode still belongs to it."""
-        self._book(but_this_step=call.name == "step" and call.has_returned)
+        self._count_restarts(but_this_step=call.name == "step" and call.has_returned)
         return self.episodes + 0, self.steps + is_pending(call) - self.began
 
     def numbers(self, call: Call, env_index: int | None = None) -> tuple[Any, Any]:
@@ -135,7 +135,7 @@ class BatchEpisode(Episode):
         return int(episodes[env_index]), max(int(steps[env_index]), 0)
 
     def length(self) -> tuple[int, int | None]:
-        self._book()
+        self._count_restarts()
         oldest = int(self.began.argmin())
         return self.steps - int(self.began[oldest]), oldest
 

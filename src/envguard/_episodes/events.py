@@ -12,9 +12,10 @@ from .._specs.base import Namer
 Findings = Iterable[Finding] | None
 # A condition, or a condition and the statements that then do the event's work.
 Fast = str | tuple[str, str]
-# Two conditions: every earlier subscriber took its fast path, and the agents and their spaces are as before.
+# Three conditions: every earlier subscriber took its fast path; the agents are as before; the spaces are as before.
 ALL_FAST = "call is None"
 NO_CHANGE = f"({ALL_FAST} or call.change is None)"
+SAME_SPACES = f"({ALL_FAST} or not call.read_spaces)"
 
 
 class Subscriber:

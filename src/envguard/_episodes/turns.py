@@ -103,7 +103,7 @@ class TurnEpisode(AgentsEpisode):
             self.may_act.discard(agent)
             for flags in self.flags:
                 flags.pop(agent, None)
-        if change.joined or not self.fitting_flags or not self._flags_stand(call.terminated, call.truncated):
+        if change.joined or not self.fitting_flags or not self._flags_are_unchanged(call.terminated, call.truncated):
             was_flagged = self.flagged
             self._read_flags()
             change.unflagged, change.has_new_flags = was_flagged - self.flagged, True
@@ -115,7 +115,9 @@ class TurnEpisode(AgentsEpisode):
         listed, before = self.adapter.attribute("agents"), self.live
         if not (type(listed) is list and len(listed) + 1 == len(before) == len(self.live_set)):
             return None
-        if self.current not in self.live_set or not self._possible_stands(self.adapter.attribute("possible_agents")):
+        if self.current not in self.live_set or not self._possible_is_unchanged(
+            self.adapter.attribute("possible_agents")
+        ):
             return None
         (others := before[:]).remove(self.current)
         if listed != others:
@@ -127,7 +129,7 @@ class TurnEpisode(AgentsEpisode):
         self.finished.add(self.current)
         return Change(listed, True, before, [], [], self.leavers)
 
-    def _flags_stand(self, terminations: Any, truncations: Any) -> bool:
+    def _flags_are_unchanged(self, terminations: Any, truncations: Any) -> bool:
         try:
             return (terminations == self.flags[0]) is True and (truncations == self.flags[1]) is True
         except Exception:  # a flag is an array
@@ -136,9 +138,9 @@ class TurnEpisode(AgentsEpisode):
     def fast_after_step(self, name: Namer) -> Fast:
         """It also shows that the flags are those of the live agents and no others."""
         episode = name(self)
-        flags_stand = f"(terminated, truncated) == {episode}.fitting_flags and not {episode}.is_dead_step"
+        same_flags = f"(terminated, truncated) == {episode}.fitting_flags and not {episode}.is_dead_step"
         count = f"{episode}.turns[agent] = {episode}.turns.get(agent := {episode}.current, 0) + 1"
-        return f"{flags_stand} and {self.agents_stand(name)}", count
+        return f"{same_flags} and {self.agents_are_unchanged(name)}", count
 
     def after_observe(self, call: Call) -> None:
         if not self.started:

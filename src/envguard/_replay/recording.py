@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
-from operator import iadd
+from operator import countOf, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -200,12 +200,9 @@ class Recording:
 
 def _packed(snapshots: list[Any]) -> Packed | None:
     first, number = snapshots[0], len(snapshots)
-    if type(first) is not tuple or first[0] != ARRAY:
+    if type(first) is not tuple or first[0] != ARRAY or countOf(map(type, snapshots), tuple) < number:
         return None
-    try:
-        parts: list[Any] = reduce(iadd, snapshots, [])
-    except TypeError:  # not all are arrays
-        return None
+    parts: list[Any] = reduce(iadd, snapshots, [])
     are_arrays = len(parts) == 4 * number and parts[::4] == [ARRAY] * number
     are_alike = are_arrays and parts[1::4].count(first[1]) == parts[2::4].count(first[2]) == number
     return Packed(first[1], first[2], number, b"".join(parts[3::4])) if are_alike else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._adapters.call import ABSENT, Call
 from .._episodes.agents import SparseEpisode, entry
-from .._episodes.events import ALL_FAST, NO_CHANGE, Fast, Findings
+from .._episodes.events import ALL_FAST, SAME_SPACES, Fast, Findings
 from .._finding import CALLER, ENVIRONMENT, RETURNED, WAS_GIVEN, Finding, error, warning
 from .._specs.array import INTEGERS
 from .._specs.base import Namer
@@ -80,7 +80,7 @@ class ActionMasks(Rule):
         return self.keep(agent, find_mask(observation, info))
 
     def keep(self, agent: Any, found: tuple[str, Any] | None) -> Finding | None:
-        choices = found and (self.actions.get(agent) or self.context.spaces.of(ACTION, agent)).choices
+        choices = found and self.choices(agent)
         if not found or not choices or (mask := flat_mask(found[1])) is None:
             self.masks.pop(agent, None)
             return None
@@ -168,12 +168,14 @@ class ActionMasks(Rule):
             return "True", f"if {masks}: {masks}.clear()"
         if self.adapter.by_agent:
             return f"not ({masks} or {name(_any_has_mask)}(observation) or {name(_any_has_mask)}(info))"
-        taken = f"{NO_CHANGE} and {self._takes_usual(None, name)} or not {name(self.take)}(None, observation, info)"
+        taken = (
+            f"{SAME_SPACES} and {self._takes_plain_mask(None, name)} or not {name(self.take)}(None, observation, info)"
+        )
         return f"type(info) is dict and ({self._has_none(name)} or {taken})"
 
     fast_after_reset = fast_after_step
 
-    def _usual(self, agent: str | None, name: Namer) -> tuple[Any, str]:
+    def _one_axis(self, agent: str | None, name: Namer) -> tuple[Any, str]:
         """The choices of the first agent if they have one axis, and a condition that this agent has the same."""
         agents = [None] if agent is None else self.episode.live
         choices = self.choices(agents[0]) if agents else None
@@ -181,9 +183,9 @@ class ActionMasks(Rule):
             return None, "False"
         return choices, "True" if agent is None else f"{name(self.actions)}[{agent}].choices is {name(choices)}"
 
-    def _takes_usual(self, agent: str | None, name: Namer) -> str:
+    def _takes_plain_mask(self, agent: str | None, name: Namer) -> str:
         """What `take` does with a sound mask of bytes, without its calls."""
-        choices, has_them = self._usual(agent, name)
+        choices, has_them = self._one_axis(agent, name)
         if not choices:
             return "False"
         in_observation = f"(mask := observation.get({MASK!r})) is not None and (path := {IN_OBSERVATION!r})"
@@ -197,7 +199,7 @@ class ActionMasks(Rule):
 
     def _allows(self, agent: str | None, name: Namer) -> str:
         """For an agent that has a mask."""
-        choices, usual = self._usual(agent, name)
+        choices, usual = self._one_axis(agent, name)
         if choices:
             usual += f" and type(action) in {name(INTEGERS)}"
             usual += f" and 0 <= (position := {name(index)}(action) - {choices.axes[0][0]})"
@@ -214,7 +216,7 @@ class ActionMasks(Rule):
 
     def fast_after_observe(self, name: Namer) -> str:
         info = f"{name(self.adapter.holder)}.infos.get(agent)"
-        taken = f"{self._takes_usual('agent', name)} or not {name(self.take)}(agent, observation, info)"
+        taken = f"{self._takes_plain_mask('agent', name)} or not {name(self.take)}(agent, observation, info)"
         is_live = f"agent in {name(self.episode)}.live_set"
         return f"type(info := {info}) is dict and ({self._has_none(name)} or {is_live} and ({taken}))"
 

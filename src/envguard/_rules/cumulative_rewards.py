@@ -123,8 +123,8 @@ for agent in {name(compress)}(reward, reward.values()):
         total = f"type(total := {holder}._cumulative_rewards.get(selected))"
         expected = f"float(reward[selected]) + (selected != {current} and {sums}.get(selected, 0.0))"
         adds_up = f"{total} in {name(NUMBER_TYPES)} and abs(float(total) - ({expected})) <= {_ABSOLUTE}"
-        pays_the_dead = f"{episode}.is_dead_step and any(reward.values())"
-        is_usual = f"({ALL_FAST} or not (call.findings or {current} is None or {pays_the_dead}))"
+        is_odd_dead_step = f"{episode}.is_dead_step and ({current} in {episode}.live_set or any(reward.values()))"
+        is_usual = f"({ALL_FAST} or not (call.findings or {current} is None or {is_odd_dead_step}))"
         return is_usual + f" and (not {episode}.live or {adds_up})" * self.adapter.has_built_in_last, add
 
     def after_observe(self, call: Call) -> Iterator[Finding]:

@@ -43,7 +43,7 @@ class EpisodeLength(Rule):
 
     def _read_limits(self) -> list[Limit]:
         declared = self.adapter.limits(self.context.max_episode_steps)
-        limits = declared and [limit for limit in declared if not self.context.muted(code_for(limit))]
+        limits = [limit for limit in declared if not self.context.muted(code_for(limit))]
         room = (min(limits).steps if limits else self._endless_at(declared)) - self.episode.greatest_length()
         self.until = self.episode.steps + room
         return limits

@@ -63,7 +63,6 @@ class Spaces(Rule):
         context.spaces = self
         self.declared: dict[Field, dict[Any, Declared]] = {field: {} for field in _FIELDS}
         self.matchers: dict[Field, dict[Any, Test]] = {field: {} for field in _FIELDS}
-        self.first_matchers: dict[Field, tuple[Spec, Test]] = {}  # agents whose spec is equal share its matcher
         self.rebuilt = False  # each read gives a new object, so only a comparison would show a change
         self.spaces_seen = False
 
@@ -90,14 +89,10 @@ class Spaces(Rule):
     def matcher(self, field: Field, agent: Any) -> Test | None:
         matchers = self.matchers[field]
         if agent not in matchers and agent in self.declared[field]:
-            spec = self.declared[field][agent].spec
-            first, matches = self.first_matchers.get(field, (None, None))
-            matchers[agent] = matches if matches and spec == first else spec.matcher(self.context.site(field))
-            self.first_matchers.setdefault(field, (spec, matchers[agent]))
+            matchers[agent] = self.declared[field][agent].spec.matcher(self.context.site(field))
         return matchers.get(agent)
 
     def prepare(self) -> None:
-        self.first_matchers.clear()
         for matchers in self.matchers.values():
             matchers.clear()
 
@@ -162,10 +157,10 @@ class Spaces(Rule):
     def after_reset(self, call: Call) -> Findings:
         agents = self.episode.live if self.adapter.by_agent else [None]
         findings = self.read_all(agents)
-        call.change = call.change or True  # as after a step
+        call.read_spaces = True
         for field in () if self.spaces_seen else _FIELDS:
             for agent in (agent for agent in agents if agent in self.declared[field]):
-                if self.adapter.space(field, agent) is not self.declared[field][agent].space:
+                if self.adapter.space(field, agent) is not self.adapter.space(field, agent):
                     self.rebuilt, name = True, field.space_name
                     self.context.replan()
                     text = f"{name} is a new object each time it is read"
@@ -190,7 +185,7 @@ class Spaces(Rule):
     def after_step(self, call: Call) -> Findings:
         if self.adapter.by_agent:
             return call.change and self.read_all(call.change.joined)
-        call.change = True  # the conditions that follow in this step were written for the earlier spaces
+        call.read_spaces = True
         return None if self.rebuilt else self.read_all([None])
 
     def fast_after_step(self, name: Namer) -> str:

@@ -96,6 +96,6 @@ class TurnOrder(Rule):
 
     def fast_after_step(self, name: Namer) -> str:
         episode = name(self.episode)
-        only_the_dead_left = f"call.change.left == [{episode}.current] * {episode}.is_dead_step"
+        only_the_dead_left = f"call.change.left == ([{episode}.current] if {episode}.is_dead_step else [])"
         is_in_order = f"({NO_CHANGE} or {only_the_dead_left} and not call.change.unflagged)"
         return f"{is_in_order} and (selected in {episode}.live_set or not {episode}.live)"

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._adapters.base import STEP_FIELDS
 from .._adapters.call import ABSENT, Call
-from .._episodes.events import ALL_FAST, NO_CHANGE, Findings
+from .._episodes.events import ALL_FAST, SAME_SPACES, Findings
 from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
 from .._specs.base import Namer, Spec, Test, never
 from .._specs.site import ACTION, INFO, OBSERVATION, Field
@@ -127,8 +127,7 @@ class Values(Rule):
     def _each_field(self, name: Namer, needs_no_test: Callable[[Field], str]) -> str:
         fields = (field for field in self.adapter.step_fields if field in self.fields)
         tests = [f"({needs_no_test(field)} or {self._condition(field, name)})" for field in fields]
-        # A space may have been replaced in this very call, which these conditions do not know yet.
-        return " and ".join(tests if self.adapter.by_agent else [NO_CHANGE, *tests]) or "True"
+        return " and ".join(tests if self.adapter.by_agent else [SAME_SPACES, *tests]) or "True"
 
     def fast_after_observe(self, name: Namer) -> str:
         return self._for_agent(OBSERVATION, name) if OBSERVATION in self.fields else "True"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -40,19 +41,10 @@ class Dict(Spec):
                 yield from child.explain(value[key], site.child(key))
 
     def matcher(self, site: Site) -> Test:
-        tests = [(key, child.matcher(site.child(key))) for key, child in self.children.items()]
-        any_keys = not site.wants("keys")
-
-        def test(value: Any) -> bool:
-            # A defaultdict is safe here, since only keys that are in it are read.
-            if not isinstance(value, dict) or (len(value) != len(tests) and not any_keys):
-                return False
-            for key, matches in tests:  # noqa: SIM110 (a generator is slower)
-                if not (matches(value[key]) if key in value else any_keys):
-                    return False
-            return True
-
-        return test
+        tests = tuple((key, child.matcher(site.child(key))) for key, child in self.children.items())
+        # Agents with equal dicts of arrays get one matcher, and so one fast condition serves them all.
+        is_flat = all(isinstance(child, Array) for child in self.children.values())
+        return (_shared_dict_matcher if is_flat else _dict_matcher)(tests, not site.wants("keys"))
 
     def condition(self, variable: str, site: Site, name: Namer) -> str:
         if len(self.children) > _FEW_KEYS:
@@ -178,6 +170,22 @@ class Graph(Spec):
         if node_count is not None and edge_count is not None:
             ends = Array("MultiDiscrete", (edge_count, 2), np.dtype(np.int64), 0, node_count - 1)
             yield from ends.explain(links, site.attribute("edge_links"))
+
+
+def _dict_matcher(tests: tuple[tuple[Any, Test], ...], any_keys: bool) -> Test:
+    def test(value: Any) -> bool:
+        # A defaultdict is safe here, since only keys that are in it are read.
+        if not isinstance(value, dict) or (len(value) != len(tests) and not any_keys):
+            return False
+        for key, matches in tests:  # noqa: SIM110 (a generator is slower)
+            if not (matches(value[key]) if key in value else any_keys):
+                return False
+        return True
+
+    return test
+
+
+_shared_dict_matcher = lru_cache(128)(_dict_matcher)
 
 
 def stack(spec: Spec, size: int, batched: bool = False) -> Spec:

@@ -148,7 +148,7 @@ class Guard:
         else:
             setattr(self.env, name, value)
             vars(self)["_cached_spec"] = None
-            self._checker.look_again()
+            self._checker.refresh_holder()
 
     def __delattr__(self, name: str) -> None:
         if self._is_own(name):

@@ -21,6 +21,7 @@ class VectorGuard(Guard, VectorWrapper):
     _kind = "vector"
 
     def step(self, actions: Any) -> Any:
+        """`Guard.step` under Gymnasium's name for the argument, and without the cost of a further call."""
         try:
             return self._checker.step(actions)
         except GuardError as error:

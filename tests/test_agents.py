@@ -269,3 +269,23 @@ def test_a_wrapper_that_takes_over_the_selection_between_calls():
     env.last()
     wrapper.agent_selection = "player_2"
     assert env.last()[0] == 40
+
+
+@pytest.mark.parametrize("agent", ["player_0", "player_2"])
+def test_a_cumulative_reward_that_reset_leaves_is_blamed_on_reset(agent):
+    class Carries(Table):
+        def reset(self, seed=None, options=None):
+            super().reset(seed)
+            self._cumulative_rewards[agent] = 5.0
+
+    env = envguard.wrap(Carries())
+    error = error_of(lambda: (env.reset(), turn(env), turn(env)))
+    assert (error.code, error.violation.agent) == ("agents.reward_sum", agent)
+    assert "reset() left 5.0" in str(error)
+
+
+def test_a_replaced_space_names_its_agent():
+    env = envguard.wrap(Table())
+    env.reset()
+    env._moves["player_1"] = spaces.Discrete(9)
+    assert "agent 'player_1': action_space was" in str(error_of(env.reset))

@@ -145,6 +145,26 @@ def every_possible_agent_is_paid():
     rewards["red_1"]
 
 
+@crash("crash.finished_agent")
+def every_possible_agent_is_observed():
+    class Late(Arena):
+        def reset(self, seed=None, options=None):
+            result = super().reset(seed)
+            self.agents.remove("red_1")
+            return tuple({agent: part[agent] for agent in self.agents} for part in result)
+
+    env = Late()
+    observations, _ = env.reset()
+    observations["red_1"]
+
+
+@crash("crash.vector", needs_vectors=True)
+def flags_are_tested_on_one_line():
+    envs = vector()
+    terminated = envs.step(np.zeros(2, int))[2]
+    if terminated: envs.reset()  # noqa: E701  # fmt: skip
+
+
 @crash(None)
 def own_dict_lacks_a_finished_agent():
     env, totals = reset(type("Falls", (Arena,), {"falls": {"red_1": 1}})()), {}

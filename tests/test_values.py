@@ -4,6 +4,7 @@ import collections
 import warnings
 from fractions import Fraction
 
+import gymnasium
 import numpy as np
 import pytest
 from envs import BOX, Scripted, error_of, started
@@ -302,3 +303,10 @@ def test_a_space_that_reset_removes_is_not_also_called_rebuilt():
     with pytest.warns(envguard.GuardWarning):
         env.reset()
     assert [each.code for each in found] == ["space.missing"]
+
+
+def test_an_observation_that_a_wrapper_took_for_the_pair():
+    scripted = Scripted(spaces.Box(-1, 1, (2,)))
+    scripted.next["result"] = np.zeros(2, np.float32)
+    error = error_of(envguard.wrap(gymnasium.wrappers.RecordEpisodeStatistics(scripted)).reset)
+    assert "return observation, {}" in str(error)

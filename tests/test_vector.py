@@ -184,3 +184,14 @@ def test_a_partial_reset_leaves_the_masks_of_the_others():
     envs.reset(options={"reset_mask": np.array([True, False, False])})
     violation = error_of(envs.step, ZEROS).violation
     assert (violation.code, violation.env_index) == ("action.masked", 1)
+
+
+@needs_vectors
+def test_a_raw_exception_says_how_to_find_its_sub_environment():
+    vector = SyncVectorEnv([Scripted] * 2)
+    env = envguard.wrap(vector)
+    env.reset()
+    vector.envs[1].next["observation"] = np.zeros(5, np.float32)
+    with pytest.raises(ValueError, match="shape") as raised:
+        env.step(np.zeros(2, int))
+    assert "around each sub-environment" in raised.value.__notes__[0]

@@ -87,9 +87,9 @@ def _entry_for(finding: Finding, level: Level) -> str:
 
 
 def _headline(finding: Finding, place: Place) -> str:
-    if not finding.text.startswith(CALL):
-        return finding.text
     whose = "" if finding.agent is None else f"agent {show(finding.agent)}: "
+    if not finding.text.startswith(CALL):
+        return finding.text if show(finding.agent) in finding.text else whose + finding.text
     where = "" if finding.env_index is None else f"sub-environment {finding.env_index}: "
     return f"{where}{whose}{place.call}(){finding.text.removeprefix(CALL)}"
 

@@ -61,8 +61,11 @@ def _note_place(error: Exception, call: Call, reporter: Reporter) -> None:
     if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
         place = reporter.place(call)
         step = f", step {place.step}" if call.name == "step" else ""
-        note = f"{_NOTE} {call.name}() at episode {place.episode or 1}{step}, {', '.join(place.context)}"
-        add_note(error, note)
+        where = f"at episode {place.episode or 1}{step}, {', '.join(place.context)}"
+        if reporter.context.adapter.size is not None:  # it has no one episode
+            where = f"of a vector environment{step}, {', '.join(place.context)}"
+            where += "; if the cause is not clear, put envguard.wrap around each sub-environment"
+        add_note(error, f"{_NOTE} {call.name}() {where}")
 
 
 def _note_saving(error: Exception, call: Call, reporter: Reporter) -> None:

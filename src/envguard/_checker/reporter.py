@@ -68,11 +68,11 @@ class Reporter:
         return self.context.adapter.layers  # type: ignore[no-any-return]
 
     def seen(self, **more: Any) -> Seen:
-        adapter, finished = self.context.adapter, getattr(self.context.episode, "finished", ())
+        adapter, episode = self.context.adapter, self.context.episode
+        if adapter.by_agent:
+            more |= {"finished": episode.finished, "not_joined": episode.not_joined()}
         warned = {code for code, _ in self.context.muted.given}
-        return Seen(
-            adapter.env, adapter.size, 4 if adapter.step_fields == FOUR_FIELDS else 5, finished, warned=warned, **more
-        )
+        return Seen(adapter.env, adapter.size, 4 if adapter.step_fields == FOUR_FIELDS else 5, warned=warned, **more)
 
     def state(self) -> dict[str, Any]:
         return {"overridden": self.levels.forced, "given": tuple(self.context.muted.given)}

@@ -33,7 +33,7 @@ CODES = {
     ),
     "crash.finished_agent": warning(
         CALLER,
-        "The code reads the entry of an agent that has finished.",
+        "The code reads the entry of an agent that has finished, or has not joined yet.",
         "loop over the keys of that dict, not over possible_agents",
     ),
     "crash.action": warning(

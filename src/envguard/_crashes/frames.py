@@ -57,9 +57,18 @@ class Frame:
             return ast.Module([], [])
 
     @cached_property
+    def _position(self) -> Any:
+        """The first and last line and column of the failing instruction, or None on Python 3.10."""
+        return next(islice(getattr(self.code, "co_positions", tuple)(), self._offset // 2, None), None)
+
+    @cached_property
     def statement(self) -> ast.AST:
         """The statement that failed. Of an `if`, a `while` or a `for`, it is the head alone."""
         around = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt) and _has_line(node, self.line)]
+        if self._position and self._position[2] is not None:  # a line may have several, as in `if done: env.reset()`
+            around = [node for node in around if (node.lineno, node.col_offset) <= self._position[::2]] or around
+        elif around[1:] and isinstance(around[-2], ast.If | ast.While) and around[-2].lineno == self.line:
+            around = around[:-1] if self.instruction.startswith("POP_JUMP") else around
         node = around[-1] if around else ast.Pass()
         if isinstance(node, ast.If | ast.While):
             return node.test
@@ -68,10 +77,9 @@ class Frame:
     @cached_property
     def expression(self) -> ast.AST:
         """The part of the statement that failed. Python 3.10 knows only the line."""
-        positions: Any = getattr(self.code, "co_positions", tuple)()
-        position = next(islice(positions, self._offset // 2, None), None)
+        position = self._position
         for node in ast.walk(self.statement) if position else ():
-            if isinstance(node, ast.expr) and (node.end_lineno, node.col_offset, node.end_col_offset) == position[1:]:  # type: ignore[index]
+            if isinstance(node, ast.expr) and (node.end_lineno, node.col_offset, node.end_col_offset) == position[1:]:
                 return node
         return self.statement
 

@@ -137,6 +137,9 @@ def missing_key(scene: Scene) -> Finding | None:
             if is_its_own and key in seen.finished and scene.call is None:
                 text = f"{show(key)} has finished, so the environment removed it from env.agents and from its dicts"
                 return Finding("crash.finished_agent", text, agent=key)
+            if is_its_own and key in seen.not_joined and scene.call is None:
+                text = f"{show(key)} is in possible_agents, but has not joined this episode, so no dict has it yet"
+                return Finding("crash.finished_agent", text, agent=key)
         if part and part[1] == len(part[0].result) - 1 and (finding := _old_info_key(key, holder, part[0])):
             return finding
     return None

@@ -26,6 +26,7 @@ class Seen:
     reset_pairs: Collection[tuple[int, ...]] = ()  # the ids of the pair and of its two parts
     result: tuple[int, ...] = ()  # the ids of the parts of the last result
     warned: Collection[str] = ()
+    not_joined: Collection[Any] = ()  # possible agents
 
 
 class Scene:

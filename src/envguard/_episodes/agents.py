@@ -150,7 +150,11 @@ class AgentsEpisode(Episode):
     def fast_after_step(self, name: Namer) -> Fast:
         """It also shows that no flag is set."""
         is_whole = f" and not {name(self)}.finished" * self.is_padded
-        return f"{self.agents_are_unchanged(name)} and {name(self)}.live{is_whole} and {name(_none_set)}(terminated, truncated)"
+        none_set = f"{name(_none_set)}(terminated, truncated)"
+        return f"{self.agents_are_unchanged(name)} and {name(self)}.live{is_whole} and {none_set}"
+
+    def not_joined(self) -> set[Any]:
+        return self.declared - self.live_set - self.finished if self.started else set()
 
     def expected(self, call: Call) -> list[Any]:
         """The agents that must have entries in the result."""
@@ -233,6 +237,9 @@ class SparseEpisode(AgentsEpisode):
         return (
             agent in self.declared or agent in self.listed or agent in self.seen or not (self.declared or self.listed)
         )
+
+    def not_joined(self) -> set[Any]:
+        return super().not_joined() - self.seen
 
     def known(self) -> list[Any]:
         return [*self.possible, *(self.listed - self.declared)]

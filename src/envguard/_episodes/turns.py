@@ -115,9 +115,8 @@ class TurnEpisode(AgentsEpisode):
         listed, before = self.adapter.attribute("agents"), self.live
         if not (type(listed) is list and len(listed) + 1 == len(before) == len(self.live_set)):
             return None
-        if self.current not in self.live_set or not self._possible_is_unchanged(
-            self.adapter.attribute("possible_agents")
-        ):
+        possible = self.adapter.attribute("possible_agents")
+        if self.current not in self.live_set or not self._possible_is_unchanged(possible):
             return None
         (others := before[:]).remove(self.current)
         if listed != others:

@@ -168,9 +168,8 @@ class ActionMasks(Rule):
             return "True", f"if {masks}: {masks}.clear()"
         if self.adapter.by_agent:
             return f"not ({masks} or {name(_any_has_mask)}(observation) or {name(_any_has_mask)}(info))"
-        taken = (
-            f"{SAME_SPACES} and {self._takes_plain_mask(None, name)} or not {name(self.take)}(None, observation, info)"
-        )
+        is_plain = f"{SAME_SPACES} and {self._takes_plain_mask(None, name)}"
+        taken = f"{is_plain} or not {name(self.take)}(None, observation, info)"
         return f"type(info) is dict and ({self._has_none(name)} or {taken})"
 
     fast_after_reset = fast_after_step

@@ -48,6 +48,7 @@ class CumulativeRewards(Rule):
         super().__init__(context)
         self.sums: dict[Any, Any] = {}
         self.collected: dict[Any, Any] = {}  # each agent's sum when it last acted
+        self.left_by_reset: dict[Any, Any] = {}  # the totals that were not 0 then
         self.takes_numbers = False
 
     def applies(self) -> bool:
@@ -60,6 +61,7 @@ class CumulativeRewards(Rule):
 
     def start(self) -> None:
         self.collected.clear()
+        self.left_by_reset.clear()
         self.rejoin()
 
     def rejoin(self) -> None:
@@ -91,7 +93,8 @@ class CumulativeRewards(Rule):
         # A reward at the start, such as a blind in poker, counts where the environment counts it.
         totals = self.adapter.attribute(_TOTALS)
         self.sums.clear()
-        self._add({agent: entry(call.reward, agent) for agent in self.episode.live if is_set(entry(totals, agent))})
+        self.left_by_reset = {agent: totals[agent] for agent in self.episode.live if is_set(entry(totals, agent))}
+        self._add({agent: entry(call.reward, agent) for agent in self.left_by_reset})
         return self._check_totals()
 
     def fast_after_reset(self, name: Namer) -> str:
@@ -150,8 +153,11 @@ for agent in {name(compress)}(reward, reward.values()):
         expected = self.sums.get(agent, 0)
         if _close(reported, expected):
             return
-        cause = None
-        if _close(reported, expected + self.collected.get(agent, 0)):
+        cause, fix, left = None, None, self.left_by_reset.pop(agent, 0)
+        if left and agent not in self.collected and _close(reported, expected + left):
+            cause = f"reset() left {show(left)} in _cumulative_rewards for this agent, perhaps from the last episode"
+            fix = "in reset, set self._cumulative_rewards = {agent: 0 for agent in self.agents}"
+        elif _close(reported, expected + self.collected.get(agent, 0)):
             cause = "_cumulative_rewards[agent] is not set to 0 when the agent acts, so old rewards are paid again"
         elif _close(reported, 0):
             cause = "step may not call self._accumulate_rewards(), or rewards is not cleared between steps"
@@ -161,7 +167,14 @@ for agent in {name(compress)}(reward, reward.values()):
         self._add({agent: reported})
         text = f"the reward of last() for {show(agent)} is {show(reported)}, but its rewards since it acted add up to "
         yield Finding(
-            "agents.reward_sum", text + show(expected), "reward", show(expected), show(reported), cause, agent=agent
+            "agents.reward_sum",
+            text + show(expected),
+            "reward",
+            show(expected),
+            show(reported),
+            cause,
+            fix,
+            agent=agent,
         )
 
 

@@ -20,6 +20,10 @@ _NOT_CONVERTED: dict[str, Any] = {
     "cause": "the observations in the batch do fit, so a wrapper or the vector converts those and not this one",
     "fix": "convert the final observation in that wrapper too, or make the sub-environment fit its space",
 }
+_TAKEN_APART: dict[str, Any] = {
+    "cause": "the info is not a dict either, so reset() may return only an observation, which was read as the pair",
+    "fix": "return observation, {} from the environment's reset",
+}
 
 
 class Values(Rule):
@@ -109,7 +113,14 @@ class Values(Rule):
             ):
                 yield from self.check(field, entries)
 
-    after_reset = after_observe = after_step
+    after_observe = after_step
+
+    def after_reset(self, call: Call) -> Iterator[Finding]:
+        is_single = not self.adapter.by_agent and self.adapter.size is None
+        has_odd_info = is_single and not (call.info is ABSENT or isinstance(call.info, dict | None))
+        for finding in self.after_step(call):
+            is_part = has_odd_info and finding.code in ("obs.shape", "obs.type")
+            yield replace(finding, **_TAKEN_APART) if is_part else finding
 
     def fast_before_step(self, name: Namer) -> str:
         if ACTION not in self.fields:

@@ -151,9 +151,7 @@ class Runner:
 
     def step(self, action: Any) -> None:
         self.before_call()
-        result = self._checker.step(
-            action
-        )  # before the fields are read, since a first step may decide how many there are
+        result = self._checker.step(action)  # first, since it may decide how many fields there are
         self.take(result, self._checker.adapter.step_fields)
 
     def take(self, result: Any, fields: tuple[Field, ...]) -> None:

@@ -1,6 +1,7 @@
 """Environments that do no work, so that only the checks around them take time."""
 
 import copy
+import itertools
 
 import gymnasium
 import numpy as np
@@ -26,11 +27,12 @@ def sampler(space, keeps_array=False):
 class Single(gymnasium.Env):
     def __init__(self, observation_space, action_space, keeps_array=False):
         self.observation_space, self.action_space = observation_space, action_space
-        self.look = sampler(observation_space, keeps_array)
+        # The time to copy a frame depends on where it lies in memory, so each episode takes it from another place.
+        self.samplers = itertools.cycle([sampler(observation_space, keeps_array) for _ in range(17)])
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.clock = 0
+        self.clock, self.look = 0, next(self.samplers)
         return self.look(), {}
 
     def step(self, action):

@@ -110,15 +110,24 @@ class Snapshotter:
 def snapshot(value: Any) -> Any:
     if type(value) is ndarray and not (dtype := value.dtype).hasobject:
         return ARRAY, dtype, value.shape, value.tobytes()
-    if type(value) is dict:  # a flat dict of arrays is the usual observation, and needs no count of its size
-        parts = [
-            (ARRAY, each.dtype, each.shape, each.tobytes())
-            for each in value.values()
-            if type(each) is ndarray and not each.dtype.hasobject
-        ]
-        if len(parts) == len(value):
-            return DICT, tuple(value), tuple(parts)
-    return Snapshotter().take(value)
+    return sized_snapshot(value)[0]
+
+
+def sized_snapshot(value: Any) -> tuple[Any, int]:
+    """The snapshot, and the memory that it takes."""
+    if type(value) is dict:  # a flat dict of arrays is the usual observation
+        parts, size = [], 0
+        for each in value.values():
+            if type(each) is not ndarray or each.dtype.hasobject:
+                break
+            parts.append((ARRAY, each.dtype, each.shape, each.tobytes()))
+            size += CONTAINER_BYTES + each.nbytes
+        else:
+            return (DICT, tuple(value), tuple(parts)), size
+    if type(value) is ndarray and value.dtype.kind in "biuf":
+        return (ARRAY, value.dtype, value.shape, value.tobytes()), value.nbytes
+    snapshotter = Snapshotter()
+    return snapshotter.take(value), snapshotter.size
 
 
 def plain_text(value: Any) -> str | None:

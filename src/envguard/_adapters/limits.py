@@ -6,7 +6,7 @@ import math
 import numbers
 import sys
 from collections.abc import Callable
-from operator import attrgetter
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._libraries import is_a, is_instance
@@ -28,30 +28,32 @@ class Source(NamedTuple):
     """A place in which a stack may declare a limit."""
 
     depth: int  # of the layer
-    read: Callable[[Any], Any]
+    attribute: str
     name: str
     binding: bool = True
+    read: Callable[[Any], Any] | None = None  # gives the limit, where the attribute only holds it
 
 
 def limit_sources(layers: list[Any], guess: bool = True) -> list[Source]:
     """In order of precedence. They are found once, and read at each reset."""
     sources = [
-        Source(depth, attrgetter("_max_episode_steps"), "the limit of TimeLimit")
+        Source(depth, "_max_episode_steps", "the limit of TimeLimit")
         for depth, layer in enumerate(layers)
         if is_a(layer, "TimeLimit")
     ]
     core, is_vector = layers[-1], is_a(layers[0], "VectorEnv")
     # Old Gym leaves the registered limit in the spec of an environment that was unwrapped to be rid of it.
     if guess if is_vector else not is_instance(layers[0], "gym", "Env"):
-        sources.append(Source(-1, _spec_steps, "spec.max_episode_steps", binding=not is_vector))
-    sources.append(Source(-1, _attribute("max_episode_steps"), f"{type_name(core)}.max_episode_steps"))
+        read = partial(_spec_steps, is_vector=own(core, "num_envs") is not None)
+        sources.append(Source(-1, "spec", "spec.max_episode_steps", not is_vector, read))
+    sources.append(Source(-1, "max_episode_steps", f"{type_name(core)}.max_episode_steps"))
     if own(core, "num_envs") is not None:  # as in Isaac Lab
-        sources.append(Source(-1, _attribute("max_episode_length"), "max_episode_length", binding=not is_vector))
+        sources.append(Source(-1, "max_episode_length", "max_episode_length", binding=not is_vector))
     if guess:
-        sources += [Source(-1, _attribute(name), name, binding=False) for name in _GUESSED]
+        sources += [Source(-1, name, name, binding=False) for name in _GUESSED]
         # PettingZoo's own environments keep max_cycles one level further in.
         if is_a(core, "AECEnv", "ParallelEnv") and (inner := inner_name(core)):
-            sources += [Source(-1, _attribute(name, inner), name, binding=False) for name in _GUESSED]
+            sources += [Source(-1, inner, name, False, partial(_attribute, name)) for name in _GUESSED]
     return sources
 
 
@@ -60,17 +62,19 @@ def read_limits(sources: list[Source], layers: list[Any], argument: int | None) 
     if argument:
         return [Limit(argument, "max_episode_steps")]
     limits: dict[bool, Limit] = {}
-    for depth, read, name, binding in sources:
+    for depth, attribute, name, binding, read in sources:
         try:
-            if binding not in limits and (value := read(layers[depth])) is not None and (steps := _steps(value)):
+            if binding in limits or (value := getattr(layers[depth], attribute, None)) is None:
+                continue
+            if steps := _steps(read(value) if read else value):
                 limits[binding] = Limit(steps, name, binding)
         except Exception:  # a property that is not ready yet declares nothing
             continue
-    return [limits[binding] for binding in (True, False) if binding in limits]
+    return [*filter(None, map(limits.get, (True, False)))]
 
 
-def _attribute(name: str, inner: str | None = None) -> Callable[[Any], Any]:
-    return lambda layer: getattr(getattr(layer, inner) if inner else layer, name, None)
+def _attribute(name: str, holder: Any) -> Any:
+    return getattr(holder, name, None)
 
 
 def given_limit(env: Any) -> int | None:
@@ -78,13 +82,10 @@ def given_limit(env: Any) -> int | None:
     return next(filter(None, (options.max_episode_steps for options in guard_options(env))), None)
 
 
-def _spec_steps(layer: Any) -> Any:
-    spec = getattr(layer, "spec", None)
-    if spec is None:
-        return None
+def _spec_steps(spec: Any, is_vector: bool) -> Any:
     # make_vec(..., max_episode_steps=n) leaves the registered limit in the spec, and n in its kwargs.
     kwargs = getattr(spec, "kwargs", None)
-    given = kwargs.get("max_episode_steps") if isinstance(kwargs, dict) and hasattr(layer, "num_envs") else None
+    given = kwargs.get("max_episode_steps") if isinstance(kwargs, dict) and is_vector else None
     return getattr(spec, "max_episode_steps", None) if given is None else given
 
 

@@ -171,10 +171,10 @@ class Plan:
 
     def _observe_parts(self, function: str, name: Namer) -> dict[str, str]:
         adapter: Any = self.adapter
-        agent, args, holder, is_readable = "argument", "(agent,)", "held", adapter.holder_condition(name)
+        agent, args, holder, is_readable = "argument", "(agent,)", "held", "True"
         if function == "last":
             agent, args, holder = f"getattr({name(adapter.holder)}, 'agent_selection', None)", "()", "held[0]"
-            is_readable += f" and {adapter.has_built_in_last} and type(held[0]) is tuple and len(held[0]) == 5"
+            is_readable = f"{adapter.has_built_in_last} and type(held[0]) is tuple and len(held[0]) == 5"
         after = f"Call({function!r}, ABSENT, ABSENT, True, shared, observation, agent=agent, args={args})"
         return {
             "name": function,

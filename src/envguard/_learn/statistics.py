@@ -17,6 +17,7 @@ OTHER_AGENTS = "other agents"
 MOST_STARTS = 8
 
 _LONGEST_GAP = 9973  # a prime, so that it does not keep meeting the same step of a fixed-length episode
+_EARLY_STEPS = 2000  # these give the signals enough samples, so the gap then grows faster
 _FIRST_GAP_OF_A_COPY = 997  # a tree search makes a copy for every few steps
 _MOST_TRACKS = 128
 _MOST_FINDINGS = 200
@@ -61,7 +62,8 @@ class Statistics:
     def gap(self) -> int:
         """The number of steps until the next sample."""
         least = 1 if self.pace == SAMPLE else _FIRST_GAP_OF_A_COPY
-        return 1 if self.is_thorough else min(least + self.steps // 32, _LONGEST_GAP)
+        growth = self.steps // 32 + max(self.steps - _EARLY_STEPS, 0) // 16
+        return 1 if self.is_thorough else min(least + growth, _LONGEST_GAP)
 
     def track(self, agent: Any) -> Track:
         if agent not in self.tracks:

@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from .._snapshots import ARRAY, CONTAINER_BYTES, DICT, SCALAR_BYTES, SCALARS, Snapshotter, restore, snapshot
+from .._snapshots import (
+    ARRAY,
+    CONTAINER_BYTES,
+    DICT,
+    SCALAR_BYTES,
+    SCALARS,
+    Snapshotter,
+    restore,
+    sized_snapshot,
+    snapshot,
+)
 from .._specs.base import Namer
 from .._specs.site import ACTION, OBSERVATION
 from . import generators
@@ -161,11 +171,7 @@ class Recording:
     def saw(self, observation: Any, by_caller: bool) -> None:
         """Note the episode's first observation, by which a replay knows that it is the same episode."""
         if self.gap is None and not (self.recent or self.earlier or self.observed):
-            if type(observation) is ndarray and observation.dtype.kind in "biuf":
-                taken, size = snapshot(observation), observation.nbytes
-            else:
-                snapshotter = Snapshotter()
-                taken, size = snapshotter.take(observation), snapshotter.size
+            taken, size = sized_snapshot(observation)
             if size < self.room // 2:
                 self.first, self.room = (taken,), self.room - size
         self.observed = by_caller

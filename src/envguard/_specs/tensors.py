@@ -91,6 +91,8 @@ def is_on_device(value: Any) -> bool:
 
 def to_numpy(array: Any) -> Any:
     """A host copy. It waits for the device, so it is for files, comparisons and samples, not for every step."""
+    if isinstance(array, np.generic | int | float):
+        return np.asarray(array)
     if is_torch(array):
         return array.detach().cpu().numpy()
     return array.get() if is_instance(array, "cupy", "ndarray") else np.asarray(array)

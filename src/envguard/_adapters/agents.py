@@ -95,7 +95,7 @@ class AECAdapter(ParallelAdapter):
     def result_expressions(self, name: Namer) -> tuple[str, str]:
         attributes = {field.name: self.names[field] for field in self.step_fields} | {"selected": "agent_selection"}
         reads = (f"{variable} = {name(self.holder)}.{attribute}" for variable, attribute in attributes.items())
-        return self.holder_condition(name), "; ".join(reads)
+        return self.holder_condition(name), "; ".join([*reads, "paid = None"])
 
 
 class RLlibAdapter(ParallelAdapter):

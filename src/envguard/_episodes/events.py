@@ -23,7 +23,7 @@ class Subscriber:
 
     The `fast_` method beside it may give a Python condition for the compiled step. Where that is true, the event method
     is skipped. It may be evaluated twice. It can use `action`, `sent`, `agent` and the fields of the result by name,
-    and after a turn also `selected`, the agent whose turn is next.
+    and after a turn also `selected`, the agent whose turn is next, and `paid`, which the test of the rewards sets.
 
     An event method updates its state before it yields, because it is not run on after an error.
     """

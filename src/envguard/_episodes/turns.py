@@ -9,12 +9,13 @@ from typing import Any
 from .._adapters.call import ABSENT, Call
 from .._specs.base import Namer
 from .._specs.signals import FLAG_TYPES, are_all, is_set
-from .._specs.site import OBSERVATION, Field
+from .._specs.site import INFO, OBSERVATION, Field
 from .agents import AgentsEpisode, Change, as_ids, entry, is_dict
 from .episode import is_pending
 from .events import NO_CHANGE, Fast
 
 _FLAGS = ("terminations", "truncations")
+_EMPTY: dict[Any, Any] = {}
 
 
 class TurnEpisode(AgentsEpisode):
@@ -28,6 +29,7 @@ class TurnEpisode(AgentsEpisode):
         self.flagged: set[Any] = set()  # the agents that are waiting for their dead step
         self.flags: list[dict[Any, Any]] = [{}, {}]  # copies of both dicts, from which `flagged` was worked out
         self.fitting_flags: Any = None  # the same, if both have a key for each live agent and no other
+        self.empty_infos: dict[Any, Any] = {}  # what `infos` equals in a game that has none
         self.may_act: set[Any] = set()
         self.current: Any = None  # the agent of the step that is being made, or of the last one
         self.is_dead_step = False
@@ -50,6 +52,7 @@ class TurnEpisode(AgentsEpisode):
     def _read_flags(self) -> None:
         first, second = self.flags = [*map(_plain_flags, map(self.adapter.attribute, _FLAGS))]
         self.flagged = self.live_set & {*compress(first, first.values()), *compress(second, second.values())}
+        self.empty_infos = dict.fromkeys(self.live, _EMPTY)
         fit = self.live and first.keys() == second.keys() == self.live_set
         self.fitting_flags, self.may_act = tuple(self.flags) if fit else None, self.live_set - self.flagged
 
@@ -101,8 +104,8 @@ class TurnEpisode(AgentsEpisode):
         for agent in change.left:
             self.flagged.discard(agent)
             self.may_act.discard(agent)
-            for flags in self.flags:
-                flags.pop(agent, None)
+            for entries in (*self.flags, self.empty_infos):
+                entries.pop(agent, None)
         if change.joined or not self.fitting_flags or not self._flags_are_unchanged(call.terminated, call.truncated):
             was_flagged = self.flagged
             self._read_flags()
@@ -135,11 +138,12 @@ class TurnEpisode(AgentsEpisode):
             return False
 
     def fast_after_step(self, name: Namer) -> Fast:
-        """It also shows that the flags are those of the live agents and no others."""
+        """It also shows that the flags are those of the live agents and no others, and sets `has_no_infos`."""
         episode = name(self)
+        no_infos = f"(has_no_infos := type(info) is dict and info == {episode}.empty_infos) is not None"
         same_flags = f"(terminated, truncated) == {episode}.fitting_flags and not {episode}.is_dead_step"
         count = f"{episode}.turns[agent] = {episode}.turns.get(agent := {episode}.current, 0) + 1"
-        return f"{same_flags} and {self.agents_are_unchanged(name)}", count
+        return f"{same_flags} and {self.agents_are_unchanged(name)} and {no_infos}", count
 
     def after_observe(self, call: Call) -> None:
         if not self.started:
@@ -178,6 +182,8 @@ class TurnEpisode(AgentsEpisode):
         return [(call.agent, value)] if counts and value is not ABSENT and call.agent in self.live_set else []
 
     def known_to_fit(self, field: Field, name: Namer) -> str:
+        if field == INFO:
+            return f"{NO_CHANGE} and has_no_infos"
         if field.family != "flag":
             return "False"
         return f"{NO_CHANGE} and {field.name}[{name(self)}.current] is {field.name}.get(selected) is False"

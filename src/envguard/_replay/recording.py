@@ -227,7 +227,7 @@ def _checksum(value: Any, checksum: int, budget: list[int]) -> int:
     budget[0] -= 1
     if budget[0] < 0:
         return checksum
-    if type(value) is ndarray or (type(value) in SCALARS and value is not None):
+    if (type(value) is ndarray and value.dtype.kind in "biuf") or (type(value) in SCALARS and value is not None):
         return zlib.crc32(np.asarray(value, "<f4").tobytes(), checksum)
     if isinstance(value, str):
         return zlib.crc32(value.encode(errors="replace"), checksum)

@@ -155,7 +155,8 @@ class AgentKeys(Rule):
         if takes_turns:  # where the episode record took its fast path, it has seen to the keys of the flags
             flags = f"({NO_CHANGE} or {by_live_agent('terminated')} and {by_live_agent('truncated')})"
             leavers = f"({NO_CHANGE} or info.keys().isdisjoint(call.change.left))"
-            return " and ".join([by_live_agent("reward"), flags, by_live_agent("info", ">="), leavers])
+            infos = f"({self.episode.known_to_fit(INFO, name)} or {by_live_agent('info', '>=')} and {leavers})"
+            return " and ".join([by_live_agent("reward"), flags, infos])
         tests = [by_live_agent(field.name, ">=" if field == INFO else "==") for field in STEP_FIELDS]
         return " and ".join([NO_CHANGE, *tests]), f"{name(self)}.last_flags = terminated, truncated"
 

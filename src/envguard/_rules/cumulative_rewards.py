@@ -121,13 +121,14 @@ class CumulativeRewards(Rule):
         sums, holder, episode = name(self.sums), name(self.adapter.holder), name(self.episode)
         current = f"{episode}.current"
         add = f"""{name(self.collected)}[{current}] = {sums}.pop({current}, 0)
-for agent in {name(compress)}(reward, reward.values()):
-    {sums}[agent] = {sums}.get(agent, 0.0) + float(reward[agent])"""
+for agent, amount in paid:
+    {sums}[agent] = {sums}.get(agent, 0.0) + amount"""
         total = f"type(total := {holder}._cumulative_rewards.get(selected))"
         expected = f"float(reward[selected]) + (selected != {current} and {sums}.get(selected, 0.0))"
         adds_up = f"{total} in {name(NUMBER_TYPES)} and abs(float(total) - ({expected})) <= {_ABSOLUTE}"
-        is_odd_dead_step = f"{episode}.is_dead_step and ({current} in {episode}.live_set or any(reward.values()))"
-        is_usual = f"({ALL_FAST} or not (call.findings or {current} is None or {is_odd_dead_step}))"
+        is_odd_dead_step = f"{episode}.is_dead_step and ({current} in {episode}.live_set or paid)"
+        needs_a_look = f"call.findings or {current} is None or {is_odd_dead_step}"
+        is_usual = f"paid is not None and ({ALL_FAST} or not ({needs_a_look}))"
         return is_usual + f" and (not {episode}.live or {adds_up})" * self.adapter.has_built_in_last, add
 
     def after_observe(self, call: Call) -> Iterator[Finding]:

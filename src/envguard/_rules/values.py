@@ -12,6 +12,7 @@ from .._adapters.call import ABSENT, Call
 from .._episodes.events import ALL_FAST, SAME_SPACES, Findings
 from .._finding import CALLER, ENVIRONMENT, Finding, error, warning
 from .._specs.base import Namer, Spec, Test, never
+from .._specs.signals import Reward
 from .._specs.site import ACTION, INFO, OBSERVATION, Field
 from .._specs.spaces import unbatched
 from .base import Context, Rule
@@ -163,6 +164,8 @@ class Values(Rule):
         if has_space:
             return f"{name(partial(_all_match, spaces.matchers[field]))}({variable})"
         signal: Spec = self.adapter.signal_spec(field, next(iter(self.episode.live), None))
+        if self.adapter.takes_turns and isinstance(signal, Reward):
+            return signal.condition_of_turn(variable, site, name)
         return signal.condition_of_all(variable, site, name)
 
 

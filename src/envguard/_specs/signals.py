@@ -97,6 +97,24 @@ class Reward(Spec):
         are_numbers = f"{name(NUMBER_TYPES.issuperset)}(map(type, {entries}.values()))"
         return f"({are_numbers} and {is_short} or {super().condition_of_all(entries, site, name)})"
 
+    def condition_of_turn(self, entries: str, site: Site, name: Namer) -> str:
+        """The same where few agents are paid at a time. It sets `paid` to their rewards, where all are numbers."""
+        low, high = self._bounds(site)
+        are_plain = f"{low <= 0 <= high} and (paid := {name(_paid)}({entries}, {name(low)}, {name(high)})) is not None"
+        return f"({are_plain} or {super().condition_of_all(entries, site, name)})"
+
+
+def _paid(rewards: dict[Any, Any], low: float, high: float) -> list[tuple[Any, float]] | None:
+    paid = []
+    for agent, reward in rewards.items():
+        if type(reward) is not float and type(reward) not in NUMBER_TYPES:
+            return None
+        if reward:
+            if not low <= (reward := float(reward)) <= high:
+                return None
+            paid.append((agent, reward))
+    return paid
+
 
 @dataclass(frozen=True, eq=False)
 class Flag(Spec):

@@ -1,6 +1,5 @@
 """What each release pickled still loads, and goes on working. See fixtures/make_pickles.py for what each one is."""
 
-import copy
 import json
 import pickle
 from functools import partial
@@ -14,8 +13,11 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import GraphInstance
 from pickled import run, step
 from unpickling import (  # noqa: F401
+    DUPLICATES,
     STAGES,
     assert_catches_faults,
+    assert_duplicate_goes_on,
+    assert_goes_on,
     assert_in_the_middle,
     load,
     path_of,
@@ -47,14 +49,13 @@ KINDS = ["single", vector("batch"), "parallel", "aec"]
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize(("name", "guard"), GUARDS)
 def test_a_guard_goes_on_where_it_was(name, guard, stage):
-    assert type(load(f"{name}-{stage}")) is getattr(envguard, guard)
-    STAGES[stage](f"{name}-{stage}")
+    assert_goes_on(name, guard, stage)
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("duplicate", DUPLICATES)
 @pytest.mark.parametrize(("name", "guard"), GUARDS)
 def test_a_loaded_guard_can_be_copied_and_pickled_again(name, guard, duplicate):
-    assert_catches_faults(lambda: duplicate(load(f"{name}-middle")), 2, 3)
+    assert_duplicate_goes_on(name, duplicate)
 
 
 def test_spaces_of_the_class_do_not_count_as_changed():

@@ -1,5 +1,6 @@
 """Loading the pickles of each release, and what every guard among them must do."""
 
+import copy
 import pickle
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 from envs import error_of
 from pickled import AGENTS, finish, run, step
+
+import envguard
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RELEASES = sorted(folder.name.removeprefix("pickles-") for folder in FIXTURES.glob("pickles-*"))
@@ -104,3 +107,13 @@ def assert_ended(name):
 
 
 STAGES = {"fresh": assert_fresh, "middle": assert_in_the_middle, "ended": assert_ended}
+DUPLICATES = [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
+
+
+def assert_goes_on(name, guard, stage):
+    assert type(load(f"{name}-{stage}")) is getattr(envguard, guard)
+    STAGES[stage](f"{name}-{stage}")
+
+
+def assert_duplicate_goes_on(name, duplicate):
+    assert_catches_faults(lambda: duplicate(load(f"{name}-middle")), 2, 3)

@@ -125,7 +125,7 @@ def sized_snapshot(value: Any) -> tuple[Any, int]:
         else:
             return (DICT, tuple(value), tuple(parts)), size
     if type(value) is ndarray and value.dtype.kind in "biuf":
-        return (ARRAY, value.dtype, value.shape, value.tobytes()), value.nbytes
+        return snapshot(value), value.nbytes
     snapshotter = Snapshotter()
     return snapshotter.take(value), snapshotter.size
 

@@ -1,14 +1,22 @@
 """The guards for trainers that each release pickled still load, and go on working. Nothing here starts Ray."""
 
-import copy
-import pickle
-
 import numpy as np
 import pytest
 from envs import error_of
 from pickled import run, step
 from pickled_trainers import SB3, RLlib
-from unpickling import STAGES, assert_catches_faults, assert_in_the_middle, load, path_of, place_of, release, since  # noqa: F401
+from unpickling import (  # noqa: F401
+    DUPLICATES,
+    STAGES,
+    assert_duplicate_goes_on,
+    assert_goes_on,
+    assert_in_the_middle,
+    load,
+    path_of,
+    place_of,
+    release,
+    since,
+)
 
 import envguard
 
@@ -20,14 +28,13 @@ GUARDS = [("sb3", "SB3Guard"), ("rllib", "RLlibGuard"), ("tensors", "GymGuard")]
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize(("name", "guard"), GUARDS)
 def test_a_guard_goes_on_where_it_was(name, guard, stage):
-    assert type(load(f"{name}-{stage}")) is getattr(envguard, guard)
-    STAGES[stage](f"{name}-{stage}")
+    assert_goes_on(name, guard, stage)
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("duplicate", DUPLICATES)
 @pytest.mark.parametrize(("name", "guard"), GUARDS)
 def test_a_loaded_guard_can_be_copied_and_pickled_again(name, guard, duplicate):
-    assert_catches_faults(lambda: duplicate(load(f"{name}-middle")), 2, 3)
+    assert_duplicate_goes_on(name, duplicate)
 
 
 def test_an_sb3_guard_still_passes_for_what_it_wraps():

@@ -42,12 +42,13 @@ def limit_sources(layers: list[Any], guess: bool = True) -> list[Source]:
         if is_a(layer, "TimeLimit")
     ]
     core, is_vector = layers[-1], is_a(layers[0], "VectorEnv")
+    is_batched = own(core, "num_envs") is not None
     # Old Gym leaves the registered limit in the spec of an environment that was unwrapped to be rid of it.
     if guess if is_vector else not is_instance(layers[0], "gym", "Env"):
-        read = partial(_spec_steps, is_vector=own(core, "num_envs") is not None)
+        read = partial(_spec_steps, is_batched=is_batched)
         sources.append(Source(-1, "spec", "spec.max_episode_steps", not is_vector, read))
     sources.append(Source(-1, "max_episode_steps", f"{type_name(core)}.max_episode_steps"))
-    if own(core, "num_envs") is not None:  # as in Isaac Lab
+    if is_batched:  # as in Isaac Lab
         sources.append(Source(-1, "max_episode_length", "max_episode_length", binding=not is_vector))
     if guess:
         sources += [Source(-1, name, name, binding=False) for name in _GUESSED]
@@ -70,7 +71,7 @@ def read_limits(sources: list[Source], layers: list[Any], argument: int | None) 
                 limits[binding] = Limit(steps, name, binding)
         except Exception:  # a property that is not ready yet declares nothing
             continue
-    return [*filter(None, map(limits.get, (True, False)))]
+    return [limits[binding] for binding in (True, False) if binding in limits]
 
 
 def _attribute(name: str, holder: Any) -> Any:
@@ -82,10 +83,10 @@ def given_limit(env: Any) -> int | None:
     return next(filter(None, (options.max_episode_steps for options in guard_options(env))), None)
 
 
-def _spec_steps(spec: Any, is_vector: bool) -> Any:
+def _spec_steps(spec: Any, is_batched: bool) -> Any:
     # make_vec(..., max_episode_steps=n) leaves the registered limit in the spec, and n in its kwargs.
     kwargs = getattr(spec, "kwargs", None)
-    given = kwargs.get("max_episode_steps") if isinstance(kwargs, dict) and is_vector else None
+    given = kwargs.get("max_episode_steps") if isinstance(kwargs, dict) and is_batched else None
     return getattr(spec, "max_episode_steps", None) if given is None else given
 
 

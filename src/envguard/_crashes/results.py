@@ -134,14 +134,18 @@ def missing_key(scene: Scene) -> Finding | None:
             is_its_own = (part and part[0] is seen) or any(
                 holder is each for each in vars(layers_of(seen.env)[-1]).values()
             )
-            if is_its_own and key in seen.finished and scene.call is None:
-                text = f"{show(key)} has finished, so the environment removed it from env.agents and from its dicts"
-                return Finding("crash.finished_agent", text, agent=key)
-            if is_its_own and key in seen.not_joined and scene.call is None:
-                text = f"{show(key)} is in possible_agents, but has not joined this episode, so no dict has it yet"
-                return Finding("crash.finished_agent", text, agent=key)
+            if is_its_own and scene.call is None and (why := _why_absent(key, seen)):
+                return Finding("crash.finished_agent", f"{show(key)} {why}", agent=key)
         if part and part[1] == len(part[0].result) - 1 and (finding := _old_info_key(key, holder, part[0])):
             return finding
+    return None
+
+
+def _why_absent(agent: Any, seen: Seen) -> str | None:
+    if agent in seen.finished:
+        return "has finished, so the environment removed it from env.agents and from its dicts"
+    if agent in seen.not_joined:
+        return "is in possible_agents, but has not joined this episode, so no dict has it yet"
     return None
 
 

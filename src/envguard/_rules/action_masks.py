@@ -193,7 +193,7 @@ class ActionMasks(Rule):
             f"type(mask) is {name(np.ndarray)} and mask.dtype in {name(_BYTE_DTYPES)} and 1 in (mask := mask.tobytes())"
             f" and len(mask) == {choices.total} and not mask.strip(b'\\0\\1')"
         )
-        found = f"({in_observation} if {_is_dict('observation', name)} else {in_info})"
+        found = f"({in_observation} if {_observation_is_dict(name)} else {in_info})"
         return f"{has_them} and {found} and {is_sound} and not {name(self.masks.__setitem__)}({agent}, (path, mask))"
 
     def _allows(self, agent: str | None, name: Namer) -> str:
@@ -239,12 +239,12 @@ class ActionMasks(Rule):
 
 
 def has_mask_in_observation(name: Namer) -> str:
-    return f"{_is_dict('observation', name)} and {MASK!r} in observation"
+    return f"{_observation_is_dict(name)} and {MASK!r} in observation"
 
 
-def _is_dict(variable: str, name: Namer) -> str:
+def _observation_is_dict(name: Namer) -> str:
     """An `isinstance` that fails is slow, so the usual array is ruled out first."""
-    return f"type({variable}) is not {name(np.ndarray)} and isinstance({variable}, dict)"
+    return f"type(observation) is not {name(np.ndarray)} and isinstance(observation, dict)"
 
 
 def _any_has_mask(entries: Any) -> bool:

@@ -70,15 +70,15 @@ class AgentList(Rule):
     after_reset = after_step
 
     def fast_after_reset(self, name: Namer) -> str:
-        episode = name(self.episode)
-        are_all_there = f"{episode}.live == {episode}.possible and len({episode}.live) == len({episode}.live_set)"
+        are_all_there = f"{name(self.episode)}.live == {name(self.episode)}.possible and {self._are_distinct(name)}"
         return f"call.change.is_list and call.change.was_possible is None and {are_all_there}"
 
     def fast_after_step(self, name: Namer) -> str:
-        episode = name(self.episode)
-        are_distinct = f"len({episode}.live) == len({episode}.live_set)"
         only_left = "call.change.is_list and not (call.change.joined or call.change.was_possible)"
-        return f"{NO_CHANGE} or {only_left} and {are_distinct}"
+        return f"{NO_CHANGE} or {only_left} and {self._are_distinct(name)}"
+
+    def _are_distinct(self, name: Namer) -> str:
+        return f"len({name(self.episode)}.live) == len({name(self.episode)}.live_set)"
 
 
 class Endings(Rule):

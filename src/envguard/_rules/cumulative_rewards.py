@@ -123,7 +123,7 @@ class CumulativeRewards(Rule):
         add = f"""{name(self.collected)}[{current}] = {sums}.pop({current}, 0)
 for agent, amount in paid:
     {sums}[agent] = {sums}.get(agent, 0.0) + amount"""
-        total = f"type(total := {holder}._cumulative_rewards.get(selected))"
+        total = f"type(total := {holder}.{_TOTALS}.get(selected))"
         expected = f"float(reward[selected]) + (selected != {current} and {sums}.get(selected, 0.0))"
         adds_up = f"{total} in {name(NUMBER_TYPES)} and abs(float(total) - ({expected})) <= {_ABSOLUTE}"
         is_odd_dead_step = f"{episode}.is_dead_step and ({current} in {episode}.live_set or paid)"

@@ -212,10 +212,13 @@ class MutatedAction(Rule):
             yield Finding("action.mutated", text, "action", show(was), show(call.action))
 
     def fast_after_step(self, name: Namer) -> str:
+        is_unchanged = f"not {name(has_changed)}(action, sent)"
+        if self.adapter.by_agent:
+            return f"(sent is action or {is_unchanged})"
         is_small = f"type(action) is {name(ndarray)}"
-        is_small += f" and len(sent[-1]) <= {FEW_BYTES_TO_COPY}" * (self.adapter.size is not None)
-        same_bytes = f"{is_small} and action.tobytes() == sent[-1] or " * (not self.adapter.by_agent)
-        return f"(sent is action or {same_bytes}not {name(has_changed)}(action, sent))"
+        if self.adapter.size is not None:
+            is_small += f" and len(sent[-1]) <= {FEW_BYTES_TO_COPY}"
+        return f"(sent is action or {is_small} and action.tobytes() == sent[-1] or {is_unchanged})"
 
 
 def _changed_agent(observations: Any, before: Any) -> Keys:
